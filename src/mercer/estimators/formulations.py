@@ -1,0 +1,211 @@
+"""The five models: how each is posed as the solver's problem, and read back from its solution."""
+
+import math
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from mercer.gram.base import Gram
+from mercer.runtime.arrays import Floats
+from mercer.solver.certificate import Certificate, Solution
+from mercer.solver.control import Control, Outcome
+from mercer.solver.problem import Problem
+from mercer.solver.solve import solve
+
+# In place of C = ∞: past this value of β·K, float64 no longer resolves the decision function.
+_HARD_BOUND = 1e13
+
+
+class NoSuchModel(ValueError):
+    """The parameters ask for something that these rows cannot give."""
+
+
+@dataclass(frozen=True)
+class Fit:
+    """One function f(x) = Σ coefficients·K(row, x) + intercept, and how it was reached."""
+
+    coefficients: Floats
+    intercept: float
+    certificate: Certificate
+    steps: int = 0
+    outcome: Outcome = Outcome.OPTIMAL
+    tolerance: float = 0.0
+    noise: float = 0.0
+
+
+class Formulation(ABC):
+    """Weights are positive. A classifier's `y` is ±1, with the +1 rows first."""
+
+    @abstractmethod
+    def problem(self, gram: Gram, y: Floats, weights: Floats) -> Problem: ...
+
+    def read(self, problem: Problem, solution: Solution, y: Floats) -> tuple[float, float]:
+        """The intercept, and what the function must be divided by."""
+        return float(solution.levels.mean()), 1.0
+
+    def train(
+        self, gram: Gram, y: Floats, weights: Floats, control: Control, start: Floats | None = None
+    ) -> Fit:
+        """`start` holds the coefficients of a similar model."""
+        problem = self.problem(gram, y, weights)
+        guess = None
+        if start is not None and start.any():
+            mass = sum(map(abs, problem.totals))
+            guess = np.tile(start, len(problem.target) // problem.rows)
+            guess *= mass / np.abs(start).sum() if mass else 1
+        solution = solve(problem, gram, control, guess)
+        intercept, divisor = self.read(problem, solution, y)
+        certificate = Certificate(
+            np.array([solution.ends.gap / divisor]),
+            np.array([solution.duality_gap]),
+            np.array([solution.objective]),
+            solution.outcome is Outcome.OPTIMAL,
+        )
+        return Fit(
+            problem.by_row(solution.beta) / divisor,
+            intercept / divisor,
+            certificate,
+            solution.steps,
+            solution.outcome,
+            solution.tolerance / divisor,
+            solution.noise / divisor,
+        )
+
+
+def _boxed(
+    rows: int, target: Floats, bounds: Floats, edges: tuple[int, ...], totals: tuple[float, ...]
+) -> Problem:
+    """Each variable lies between zero and its signed bound."""
+    return Problem(rows, target, np.minimum(bounds, 0), np.maximum(bounds, 0), edges, totals)
+
+
+def _bounds(C: float, weights: Floats, gram: Gram, scale: float = 1.0) -> Floats:
+    if C < math.inf:
+        return C * weights
+    return np.full(len(weights), _HARD_BOUND * scale / (np.abs(gram.diagonal).max() or 1))
+
+
+def _hits_hard_bound(C: float, problem: Problem, solution: Solution) -> bool:
+    """A solve that large values of β have brought to float64's limit counts too."""
+    share = 1e-3 if solution.outcome in (Outcome.ROUNDING, Outcome.STALLED) else 1
+    return C == math.inf and np.abs(solution.beta).max() >= share * problem.upper.max()
+
+
+@dataclass(frozen=True)
+class CClassification(Formulation):
+    C: float
+
+    def problem(self, gram: Gram, y: Floats, weights: Floats) -> Problem:
+        return _boxed(len(y), y, y * _bounds(self.C, weights, gram), (0, len(y)), (0.0,))
+
+    def read(self, problem: Problem, solution: Solution, y: Floats) -> tuple[float, float]:
+        if _hits_hard_bound(self.C, problem, solution):
+            raise NoSuchModel(
+                "C=inf asks for a hard margin, but the classes are not separable with this kernel "
+                "(or only by a margin too thin for float64). Use a finite C."
+            )
+        return super().read(problem, solution, y)
+
+
+@dataclass(frozen=True)
+class NuClassification(Formulation):
+    nu: float
+
+    def problem(self, gram: Gram, y: Floats, weights: Floats) -> Problem:
+        positives = int(np.count_nonzero(y > 0))
+        smaller = min(weights[:positives].sum(), weights[positives:].sum())
+        largest_nu = 2 * smaller / weights.sum()
+        if self.nu > largest_nu * (1 + 1e-12):
+            raise NoSuchModel(
+                f"The specified nu is infeasible: nu={self.nu:g}, but the sizes of the classes "
+                f"allow at most {largest_nu:.6g}. Lower nu."
+            )
+        half = float(min(self.nu * weights.sum() / 2, smaller))
+        edges = 0, positives, len(y)
+        problem = _boxed(len(y), np.zeros(len(y)), y * weights, edges, (half, -half))
+        return replace(problem, unit=lambda levels: min(max(_margin(levels), 0), 1))
+
+    def read(self, problem: Problem, solution: Solution, y: Floats) -> tuple[float, float]:
+        margin, doubt = _margin(solution.levels), max(solution.ends.gap, solution.noise)
+        if solution.outcome in (Outcome.MAX_STEPS, Outcome.DEADLINE):
+            margin = max(margin, doubt)  # Cut short, it may not have found its margin yet.
+        elif margin <= 100 * solution.noise or (
+            solution.outcome is not Outcome.OPTIMAL and margin <= doubt
+        ):
+            raise NoSuchModel(
+                f"nu={self.nu:g} is so small that the margin vanishes: the classes overlap more "
+                "than that with this kernel. Raise nu, or use a more flexible kernel."
+            )
+        return float(solution.levels.mean()), margin
+
+
+def _margin(levels: Floats) -> float:
+    return float(levels[1] - levels[0]) / 2
+
+
+@dataclass(frozen=True)
+class OneClass(Formulation):
+    nu: float
+
+    def problem(self, gram: Gram, y: Floats, weights: Floats) -> Problem:
+        total, rows = float(self.nu * weights.sum()), len(weights)
+        unit = min(1.0, total * float(np.abs(gram.diagonal).max())) or 1.0
+        problem = _boxed(rows, np.zeros(rows), weights, (0, rows), (total,))
+        return replace(problem, unit=lambda levels: unit)
+
+    def read(self, problem: Problem, solution: Solution, y: Floats) -> tuple[float, float]:
+        """The highest level that the gap allows, so that rows on the boundary count as inside."""
+        level = float(solution.levels[0])
+        if solution.outcome is Outcome.OPTIMAL:
+            level = max(level, float(solution.ends.rise[0]))
+        return level + 256 * solution.noise + 1e-12 * abs(level), 1.0
+
+
+def _regression(y: Floats, weights: Floats, epsilon: float, bounds: Floats) -> Problem:
+    """Targets are centred, so that their offset costs no digits."""
+    centred, rows = y - _centre(y), len(y)
+    target = np.concatenate([centred - epsilon, centred + epsilon])
+    problem = _boxed(rows, target, np.concatenate([bounds, -bounds]), (0, 2 * rows), (0.0,))
+    deviation = centred - np.average(centred, weights=weights)
+    unit = min(1.0, math.sqrt(np.average(deviation**2, weights=weights))) or 1.0
+    return replace(problem, unit=lambda levels: unit)
+
+
+def _centre(y: Floats) -> float:
+    return float(np.partition(y, len(y) // 2)[len(y) // 2])
+
+
+@dataclass(frozen=True)
+class EpsilonRegression(Formulation):
+    C: float
+    epsilon: float
+
+    def problem(self, gram: Gram, y: Floats, weights: Floats) -> Problem:
+        bounds = _bounds(self.C, weights, gram, float(np.ptp(y)) or 1.0)
+        return _regression(y, weights, self.epsilon, bounds)
+
+    def read(self, problem: Problem, solution: Solution, y: Floats) -> tuple[float, float]:
+        if _hits_hard_bound(self.C, problem, solution):
+            raise NoSuchModel(
+                "C=inf asks for every target within epsilon, which this kernel cannot reach. Use "
+                "a finite C, or a larger epsilon."
+            )
+        return float(solution.levels[0]) + _centre(y), 1.0
+
+
+@dataclass(frozen=True)
+class NuRegression(Formulation):
+    C: float
+    nu: float
+
+    def problem(self, gram: Gram, y: Floats, weights: Floats) -> Problem:
+        if self.C == math.inf:
+            raise NoSuchModel("NuSVR needs a finite C.")
+        half, problem = float(self.C * self.nu * weights.sum() / 2), _regression(
+            y, weights, 0.0, self.C * weights
+        )
+        return replace(problem, edges=(0, len(y), 2 * len(y)), totals=(half, -half))
+
+    def read(self, problem: Problem, solution: Solution, y: Floats) -> tuple[float, float]:
+        return float(solution.levels.mean()) + _centre(y), 1.0

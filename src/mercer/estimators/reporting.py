@@ -1,0 +1,87 @@
+"""Telling the user how a fit is going, and when it is not to be trusted."""
+
+import math
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+
+from sklearn.exceptions import ConvergenceWarning
+
+from mercer.estimators.formulations import Fit
+from mercer.solver.control import Outcome
+
+Report = Callable[[int, float, float], None]
+
+_CAUSES = {
+    Outcome.MAX_STEPS: "Solver terminated early (max_iter={max_iter}). Raise max_iter, or scale "
+    "the features.",
+    Outcome.DEADLINE: "Solver terminated early (max_time={max_time}). Raise max_time, or carry on "
+    "with warm_start=True.",
+    Outcome.ROUNDING: "float64's rounding (about {noise:.1g} here) is too coarse for it. Scale the "
+    "features, lower C or raise tol.",
+    Outcome.STALLED: "The solver stopped making progress: the problem is very ill-conditioned. "
+    "Scale the features, or lower C.",
+}
+
+
+class IndefiniteKernelWarning(UserWarning):
+    """The kernel is not positive semi-definite on the data, so the optimum found may be local."""
+
+
+def warn_if_indefinite(indefinite: bool) -> None:
+    if indefinite:
+        warnings.warn(
+            "The kernel is indefinite on this data (its matrix has a negative eigenvalue), so the "
+            "optimum may be local and no duality gap is given.",
+            IndefiniteKernelWarning,
+            stacklevel=4,
+        )
+
+
+def warn_unless_optimal(fits: Sequence[Fit], max_iter: int, max_time: float | None) -> None:
+    short = [fit for fit in fits if fit.outcome is not Outcome.OPTIMAL]
+    if not short:
+        return
+    worst = max(short, key=lambda fit: fit.certificate.kkt_gap[0])
+    which = f" for {len(short)} of {len(fits)} pairs of classes" if len(fits) > 1 else ""
+    cause = _CAUSES[worst.outcome].format(max_iter=max_iter, max_time=max_time, noise=worst.noise)
+    warnings.warn(
+        f"The fit is not certified optimal{which}: the KKT gap is "
+        f"{worst.certificate.kkt_gap[0]:.3g} and the tolerance {worst.tolerance:.3g}. {cause}",
+        ConvergenceWarning,
+        stacklevel=4,
+    )
+
+
+@contextmanager
+def progress(name: str, problems: int, shown: bool) -> Iterator[Callable[[], Report | None]]:
+    """Gives a function that makes each problem's reporter. The bar follows the gap's logarithm."""
+    if not shown:
+        yield lambda: None
+        return
+    from rich import progress as bars  # Slow to import, and seldom needed.
+    from rich.console import Console
+
+    columns = name, bars.BarColumn(), "{task.description}", bars.TimeElapsedColumn()
+    with bars.Progress(*columns, console=Console(stderr=True)) as display:
+        bar = display.add_task("", total=problems)
+        steps_so_far: list[list[int]] = []
+
+        def reporter() -> Report:
+            own, widest, done = [0], 0.0, 0.0
+            steps_so_far.append(own)
+
+            def report(steps: int, gap: float, goal: float) -> None:
+                nonlocal widest, done
+                own[0], widest, before = steps, max(widest, gap), done
+                if gap <= goal:
+                    done = 0.99
+                elif goal > 0:
+                    done = max(done, 0.99 * math.log(widest / gap) / math.log(widest / goal))
+                text = f"KKT gap {gap:.1e}, {sum(count for (count,) in steps_so_far):,} steps"
+                display.update(bar, advance=done - before, description=text)
+
+            return report
+
+        yield reporter
+        display.update(bar, completed=problems)

@@ -1,0 +1,47 @@
+"""Estimators that fit one function: the regressions and the one-class model."""
+
+import time
+from typing import Any, Self
+
+import numpy as np
+
+from mercer.estimators import inputs
+from mercer.estimators.base import BaseSVM, Support
+from mercer.estimators.formulations import Fit
+from mercer.gram.given import count_rows
+from mercer.runtime.arrays import Floats
+from mercer.solver.control import Control
+
+
+class SingleFunctionSVM(BaseSVM):
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Fit to rows X, with targets y for a regression. A weight of k counts a row k times."""
+        started = time.monotonic()
+        fits: list[Fit] = []
+        with self._fitting():
+            X = self._checked_rows(X, self.kernel, reset=True)
+            count = count_rows(X)
+            targets, weights = self._targets(y, count), inputs.check_weights(sample_weight, count)
+            previous = self._previous_coefficients(count)
+            training = self._training(X, weights, started)
+            used = np.flatnonzero(weights[training.rows])
+            gram, rows = training.gram.subset(used), training.rows[used]
+            start = None if previous is None else previous[0, rows]
+
+            def train(_: int, control: Control) -> None:
+                model = self._formulation()
+                fits.append(model.train(gram, targets[rows], weights[rows], control, start))
+
+            self._solve_all(training, 1, [[0]], train)
+            kept = np.flatnonzero(fits[0].coefficients)
+            coefficients, segments = fits[0].coefficients[None, kept], np.array([0, len(kept)])
+            self._keep(training, Support(used[kept], coefficients, segments), fits)
+            self.n_iter_ = fits[0].steps
+        self._warn(training, fits)
+        return self
+
+    def _targets(self, y: Any, count: int) -> Floats:
+        return np.asarray(inputs.check_targets(y, count, np.float64))
+
+    def _function(self, X: Any) -> Floats:
+        return self._apply(X, lambda values: values[0])

@@ -1,0 +1,1 @@
+"""Kernel values in bulk, with tiling and a cache."""

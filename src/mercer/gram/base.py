@@ -1,0 +1,133 @@
+"""What the solver and a fitted model may ask of a kernel matrix."""
+
+from abc import ABC, abstractmethod
+from typing import Protocol
+
+import numpy as np
+
+from mercer.gram.factor import pivoted_cholesky
+from mercer.gram.rounding import Rounding
+from mercer.gram.tiles import Panels
+from mercer.runtime.arrays import Floats, Indices, Matrix, Precision
+from mercer.runtime.memory import aligned_empty
+
+
+# From this much work an entry on, it pays to keep kernel values and read them back.
+DEAR_ENTRY = 2.5
+
+
+class Gram(ABC):
+    """The kernel matrix of some rows, which it need not hold.
+
+    *Work* is counted, never timed, in rough nanoseconds of one core.
+    """
+
+    diagonal: Floats
+    entry_work: float
+    definite: bool  # Known to be positive semi-definite.
+    precision: Precision  # The lowest that is fit to steer by.
+
+    def __len__(self) -> int:
+        return len(self.diagonal)
+
+    @property
+    def rounding(self) -> Rounding | None:
+        """Of float32, where that is the precision."""
+        return None
+
+    @abstractmethod
+    def fill(self, block: Floats, rows: Indices, points: Indices) -> None:
+        """Write K[rows, points] into a C-contiguous array, in its precision."""
+
+    def block(self, rows: Indices, points: Indices, precision: Precision) -> Floats:
+        block = aligned_empty((len(rows), len(points)), precision)
+        self.fill(block, rows, points)
+        return block
+
+    @abstractmethod
+    def product(
+        self, rows: Indices, points: Indices, weights: Floats, precision: Precision
+    ) -> tuple[Floats, Floats | None]:
+        """K[rows, points] @ weights, and a bound on each row's error if float32 was used."""
+
+    def product_work(self, rows: int, points: int) -> float:
+        return rows * points * self.entry_work
+
+    @property
+    def dear(self) -> bool:
+        """Whether products would be cheaper from stored values."""
+        return self.product_work(len(self), len(self)) >= DEAR_ENTRY * len(self) ** 2
+
+    def factor(self, rows: Indices, most_rank: int) -> Floats | None:
+        """F with K[rows, rows] = F Fᵀ to rounding error, if one has so few columns."""
+        return pivoted_cholesky(
+            lambda a, b: self.block(rows[a], rows[b], np.float64), self.diagonal[rows], most_rank
+        )
+
+    def first_copies(self, rows: Indices, tags: Floats) -> Indices:
+        """For each of these rows, the place of the first one with the same data and tag."""
+        return np.arange(len(rows))
+
+    def panels(self, rows: Indices) -> Panels | None:
+        """A way for compiled code to make single lines of K[rows, rows], if those come cheap."""
+        return None
+
+    def subset(self, rows: Indices) -> "Gram":
+        return Subset(self, rows)
+
+
+class Subset(Gram):
+    """Some rows of another Gram, such as a pair of classes or a fold. Nothing is copied."""
+
+    def __init__(self, whole: Gram, ids: Indices) -> None:
+        self._whole, self._ids = whole, ids
+        self.diagonal, self.entry_work = whole.diagonal[ids], whole.entry_work
+        self.definite, self.precision = whole.definite, whole.precision
+
+    @property
+    def rounding(self) -> Rounding | None:
+        return self._whole.rounding and self._whole.rounding.take(self._ids)
+
+    def fill(self, block: Floats, rows: Indices, points: Indices) -> None:
+        self._whole.fill(block, self._ids[rows], self._ids[points])
+
+    def product(
+        self, rows: Indices, points: Indices, weights: Floats, precision: Precision
+    ) -> tuple[Floats, Floats | None]:
+        return self._whole.product(self._ids[rows], self._ids[points], weights, precision)
+
+    def product_work(self, rows: int, points: int) -> float:
+        return self._whole.product_work(rows, points)
+
+    def factor(self, rows: Indices, most_rank: int) -> Floats | None:
+        return self._whole.factor(self._ids[rows], most_rank)
+
+    def first_copies(self, rows: Indices, tags: Floats) -> Indices:
+        return self._whole.first_copies(self._ids[rows], tags)
+
+    def panels(self, rows: Indices) -> Panels | None:
+        return self._whole.panels(self._ids[rows])
+
+    def subset(self, rows: Indices) -> Gram:
+        return self._whole.subset(self._ids[rows])
+
+
+class Expansion(Protocol):
+    """Weighted sums of K(x, point) for new rows x. It holds the points, and no other rows.
+
+    The points lie in segments (the classes), each with the same number of weight vectors.
+    """
+
+    @property
+    def row_work(self) -> float: ...
+
+    def sums(self, X: Matrix, precision: Precision) -> tuple[Floats, Floats | None]:
+        """The sums as (segment, weight vector, row), and any float32 bound as (segment, row)."""
+
+
+class Source(Gram):
+    """A Gram made from a user's data, which can therefore be extended to new rows."""
+
+    @abstractmethod
+    def expansion(self, points: Indices, weights: Floats, segments: Indices) -> Expansion:
+        """`weights` is (weight vector, point); segment s is points `segments[s : s + 2]`."""

@@ -1,0 +1,54 @@
+"""Blocks and products from kernel values that are already in memory."""
+
+import numpy as np
+
+from mercer.runtime.arrays import Floats, Indices
+from mercer.runtime.jit import compiled
+from mercer.runtime.threads import run_all, spans, task_size
+
+ENTRY_WORK = 0.7
+_LINES_AT_ONCE = 4
+
+
+@compiled
+def _copy(matrix: Floats, lines: Indices, columns: Indices, block: Floats, places: Indices) -> None:
+    for j in range(len(lines)):
+        source, target = matrix[lines[j]], block[places[j]]
+        for i in range(len(columns)):
+            target[i] = source[np.uintp(columns[i])]
+
+
+@compiled
+def _add(
+    matrix: Floats, lines: Indices, columns: Indices, weights: Floats, sums: Floats, first: int
+) -> None:
+    for j in range(0, len(lines), _LINES_AT_ONCE):
+        a, b = matrix[lines[j]], matrix[lines[j + 1]]
+        c, d = matrix[lines[j + 2]], matrix[lines[j + 3]]
+        for k in range(len(weights)):
+            wa, wb, wc, wd = weights[k, j], weights[k, j + 1], weights[k, j + 2], weights[k, j + 3]
+            total = sums[k]
+            for i in range(len(columns)):
+                at = np.uintp(columns[i])
+                total[np.uintp(first + i)] += (wa * a[at] + wb * b[at]) + (wc * c[at] + wd * d[at])
+
+
+def copy(matrix: Floats, lines: Indices, columns: Indices, block: Floats, places: Indices) -> None:
+    """block[places] = matrix[lines][:, columns]"""
+    run_all(
+        lambda span: _copy(matrix, lines[span], columns, block, places[span]),
+        spans(len(lines), task_size(len(lines), ENTRY_WORK * len(columns))),
+    )
+
+
+def sums(matrix: Floats, lines: Indices, columns: Indices, weights: Floats) -> Floats:
+    """weights @ matrix[lines][:, columns], summed in float64."""
+    padding = -len(lines) % _LINES_AT_ONCE
+    lines = np.concatenate([lines, lines[:1].repeat(padding)])
+    weights = np.hstack([weights, np.zeros((len(weights), padding))])
+    result = np.zeros((len(weights), len(columns)))
+    run_all(
+        lambda span: _add(matrix, lines, columns[span], weights, result, span.start),
+        spans(len(columns), task_size(len(columns), ENTRY_WORK * len(lines), 256)),
+    )
+    return result

@@ -1,0 +1,69 @@
+"""How far float32 can put a kernel value from its true value, at worst.
+
+Each row gets a *sensitivity* ρ. With K in float32, and summed as the tiles sum it,
+
+    |error of K(x, z)| ≤ ρ(x) ρ(z) K(x, z)    for the exponential kernels,
+    |error of K(x, z)| ≤ ρ(x) ρ(z)            for the others.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from mercer.gram.tiles import DEPTH
+from mercer.kernels.formula import DOT, EXP, TANH, Formula
+from mercer.runtime.arrays import Floats, Indices
+
+# float32's unit of rounding, with room for the second-order terms.
+_UNIT = 1.25 * 2.0**-24
+# Roundings after the base: the map, the weight and a tile's sum.
+_LATER_ROUNDINGS = DEPTH + 8
+# Past this exponent exp is cut off, far below float64's rounding.
+_LARGEST_EXPONENT = 42
+# The bounds are first-order, and hold while the relative error is small.
+_LARGEST_ERROR = 0.05
+# Squared norms and kernel values in here leave float32 room for products and sums.
+_SMALLEST, _LARGEST = 1e-15, 1e15
+
+
+@dataclass(frozen=True)
+class Rounding:
+    sensitivity: Floats
+    relative: bool  # Whether the bound has the factor K(x, z).
+
+    def take(self, rows: Indices) -> "Rounding":
+        return Rounding(self.sensitivity[rows], self.relative)
+
+
+def roundings(formula: Formula, squared_norms: Floats, terms: Floats | int) -> Floats:
+    """Each row's share of an exponential kernel's relative error, in units of rounding."""
+    radius2 = abs(formula.scale) * squared_norms
+    if formula.base == DOT:
+        exponent = (terms + 6) * radius2
+    else:
+        exponent = 2 * np.sqrt(_LARGEST_EXPONENT * radius2) + _LARGEST_EXPONENT * (terms + 4)
+    return np.asarray(exponent + _LATER_ROUNDINGS / 2)
+
+
+def sensitivity(
+    formula: Formula, squared_norms: Floats, terms: Floats | int, typical: float
+) -> Floats:
+    """ρ for rows of `terms` stored values. `typical` is the training rows' mean `roundings`."""
+    if formula.map == EXP:
+        # a + b ≤ 2 max(a, m) max(b, m) / m, which is tight for typical rows.
+        shares = np.maximum(roundings(formula, squared_norms, terms), typical)
+        return np.asarray(shares * np.sqrt(2 * _UNIT / typical))
+    reach = abs(formula.scale) * squared_norms + abs(formula.shift) + (formula.map == TANH)
+    count = formula.degree * (terms + 6) + _LATER_ROUNDINGS
+    return np.asarray(np.sqrt(_UNIT * count * reach**formula.degree))
+
+
+def suits_float32(
+    formula: Formula, squared_norms: Floats, terms: Floats | int, diagonal: Floats
+) -> bool:
+    sizes = squared_norms.max(), np.abs(diagonal).max(), abs(formula.scale)
+    if not all(_SMALLEST < size < _LARGEST for size in sizes):
+        return False
+    if formula.map != EXP:
+        return True
+    return bool(_UNIT * roundings(formula, squared_norms, terms).max() < _LARGEST_ERROR)

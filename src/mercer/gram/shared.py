@@ -1,0 +1,32 @@
+"""Kernel values that pairs of classes share."""
+
+import numpy as np
+
+from mercer.gram.base import Gram
+from mercer.gram.given import StoredGram
+from mercer.runtime.arrays import Floats, Indices
+from mercer.runtime.threads import run_all
+
+
+class PairBlocks:
+    """Holds each class's own block, so that a pair computes only the block between its two."""
+
+    def __init__(self, gram: Gram, members: list[Indices], most_rows: int) -> None:
+        self._gram, self._members, self._most_rows = gram, members, most_rows
+        self._own: dict[int, Floats] = {}
+        smallest = min(map(len, members))
+
+        def compute(k: int) -> None:
+            if 0 < len(members[k]) <= most_rows - smallest:
+                self._own[k] = gram.block(members[k], members[k], np.float64)
+
+        run_all(compute, range(len(members)))
+
+    def pair(self, i: int, j: int) -> Gram | None:
+        """Class i's rows and then class j's, unless they are too many."""
+        first, second = self._members[i], self._members[j]
+        if len(first) + len(second) > self._most_rows:
+            return None
+        between = self._gram.block(first, second, np.float64)
+        matrix = np.block([[self._own[i], between], [between.T, self._own[j]]])
+        return StoredGram(matrix, self._gram.definite)

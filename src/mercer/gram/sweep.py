@@ -1,0 +1,107 @@
+"""Running the tile loop over many rows: cutting the work up, threads, and BLAS for wide rows."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from mercer.gram import tiles
+from mercer.gram.rows import Packed
+from mercer.kernels.formula import DOT, Formula
+from mercer.runtime.arrays import Floats, Indices
+from mercer.runtime.threads import check_cancelled, run_all, spans, task_size
+
+# From this width on, BLAS makes the dot products of dense rows.
+BLAS_WIDTH = 64
+_BLAS_ROWS, _BLAS_POINTS = 256, 512
+_NO_SUMS = np.empty((0, 0))
+
+
+def entry_work(rows: Packed) -> float:
+    per_value = 0.025 if rows.dense else 0.045
+    return 0.4 + per_value * len(rows.values) / max(1, len(rows.offsets))
+
+
+def sums(
+    formula: Formula,
+    rows: Packed,
+    row_ids: Indices,
+    points: Packed,
+    point_ids: Indices,
+    weights: Floats,
+    segments: Indices,
+) -> Floats:
+    """weights @ K[points, rows] over each segment of points, as (segment, weight vector, row)."""
+    dtype = rows.values.dtype
+    padded = len(row_ids) + -len(row_ids) % tiles.panel_rows(dtype.type)
+    result = np.zeros(((len(segments) - 1) * len(weights), padded))
+    weights = np.ascontiguousarray(weights, dtype)
+    no_block = np.empty((0, 0), dtype)
+    _sweep(formula, rows, row_ids, points, point_ids, weights, segments, result, no_block)
+    return result.reshape(len(segments) - 1, len(weights), padded)[:, :, : len(row_ids)]
+
+
+def fill(formula: Formula, block: Floats, data: Packed, rows: Indices, points: Indices) -> None:
+    """Write K[rows, points]. A tile's lines run along its panel, so the two swap roles."""
+    no_weights, segments = np.empty((0, 0), block.dtype), np.array([0, len(rows)])
+    _sweep(formula, data, points, data, rows, no_weights, segments, _NO_SUMS, block)
+
+
+def _sweep(
+    formula: Formula,
+    rows: Packed,
+    row_ids: Indices,
+    points: Packed,
+    point_ids: Indices,
+    weights: Floats,
+    segments: Indices,
+    sums: Floats,
+    block: Floats,
+) -> None:
+    """Tasks split the rows, so no sum depends on how many threads there are."""
+    precision = rows.values.dtype.type
+    lanes = tiles.panel_rows(precision)
+    row_work = len(point_ids) * entry_work(points) * rows.values.itemsize / 4
+    work: Callable[[slice], None]
+
+    def evaluate(span: slice, strip: slice, dots: Floats, space: tiles.Workspace) -> None:
+        whole = strip.stop - strip.start == len(point_ids)
+        tiles.evaluate(
+            tuple(formula),
+            tuple(rows),
+            row_ids[span],
+            tuple(points),
+            point_ids[strip],
+            dots,
+            weights if whole else np.ascontiguousarray(weights[:, strip]),
+            segments if whole else segments.clip(strip.start, strip.stop) - strip.start,
+            sums,
+            block[strip],
+            span.start,
+            space,
+        )
+
+    if rows.dense and formula.base == DOT and rows.width >= BLAS_WIDTH:
+        right = _gather(points, point_ids)
+        size = _BLAS_ROWS
+
+        def work(span: slice) -> None:
+            left, space = _gather(rows, row_ids[span]), tiles.workspace(rows, 0, precision)
+            buffer = np.zeros(min(len(right), _BLAS_POINTS) * len(left) + lanes, precision)
+            for strip in spans(len(right), _BLAS_POINTS):
+                check_cancelled()
+                dots = buffer[: len(right[strip]) * len(left)].reshape(-1, len(left))
+                evaluate(span, strip, np.matmul(right[strip], left.T, out=dots), space)
+
+    else:
+        size = task_size(len(row_ids), row_work, lanes)
+
+        def work(span: slice) -> None:
+            space = tiles.workspace(rows, max(rows.width, points.width), precision)
+            evaluate(span, slice(0, len(point_ids)), np.empty((0, 0), precision), space)
+
+    run_all(work, spans(len(row_ids), size))
+
+
+def _gather(rows: Packed, ids: Indices) -> Floats:
+    everything = len(ids) == len(rows.offsets) and (ids[1:] > ids[:-1]).all()
+    return np.asarray(rows.matrix() if everything else rows.matrix().take(ids, axis=0))

@@ -1,0 +1,217 @@
+"""The compiled loop behind every built-in kernel.
+
+Rows are packed, a vector's width at a time, into a transposed *panel*. A *tile* is that panel
+against a few points, and goes through three stages without leaving the L1 cache: the base (a dot
+product or a distance), the map (a power, exp or tanh), and a weighted sum or a store.
+"""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from mercer.gram.rows import Packed
+from mercer.kernels.formula import DOT, EXP, POWER, Formula
+from mercer.runtime import simd
+from mercer.runtime.arrays import Floats, Indices, Precision
+from mercer.runtime.jit import compiled, helper
+from mercer.runtime.memory import aligned_empty
+
+Workspace: TypeAlias = tuple[Floats, Floats, Floats, Floats, Indices]
+Panels: TypeAlias = tuple[tuple[Any, ...], tuple[Any, ...], Indices, Floats, Floats, Indices]
+
+# Points in a tile. float32 sums go no deeper, which keeps their error bound small.
+DEPTH = 32
+
+_LOG2_E = 1 / np.log(2)
+
+
+def workspace(rows: Packed, width: int, precision: Precision) -> Workspace:
+    """Scratch space for one call of `evaluate` on some of these rows."""
+    lanes = panel_rows(precision)
+    lines = width if rows.dense else min(width, rows.longest * lanes) + 1
+    space = aligned_empty(((lines + DEPTH + 1) * lanes + lines,), precision)
+    # Unused lanes are computed too, and stray bits in them could be slow denormals.
+    space[: (DEPTH + 1 + (lines if rows.dense else 1)) * lanes] = 0
+    space[len(space) - lines :] = 0
+    panel, scratch = (DEPTH + 1) * lanes, len(space) - lines
+    line_of = np.zeros(0 if rows.dense else width, np.uint32)
+    return space[panel:scratch], space[lanes:panel], space[:lanes], space[scratch:], line_of
+
+
+def panels(formula: Formula, rows: Packed, ids: Indices) -> Panels:
+    """What `fill_line` needs, for a formula on dot products and a multiple of `panel_rows` ids."""
+    lanes, chosen = panel_rows(np.float64), rows.matrix()[ids]
+    stacked = (chosen if rows.dense else chosen.toarray()).reshape(-1, lanes, rows.width)
+    transposed = stacked.transpose(0, 2, 1).copy().reshape(len(stacked), -1)
+    offsets, line_of = rows.offsets[ids].reshape(-1, lanes), np.arange(rows.width, dtype=np.uint32)
+    return tuple(formula), tuple(rows), ids, transposed, offsets, line_of
+
+
+def panel_rows(precision: Precision) -> int:
+    return simd.WIDE_BYTES // np.dtype(precision).itemsize
+
+
+@helper
+def _pack(rows: Packed, ids: Indices, panel: Floats, line_of: Indices, offsets: Floats) -> int:
+    """Transpose the rows into the panel, and return its number of lines.
+
+    Sparse rows get a line only for the columns that they use. The rest share line 0, all zeros.
+    """
+    lanes = len(offsets)
+    lines = rows.width if rows.dense else 1
+    for lane in range(len(ids)):
+        start = rows.starts[ids[lane]]
+        if rows.dense:
+            for column in range(rows.width):
+                panel[np.uintp(column * lanes + lane)] = rows.values[np.uintp(start + column)]
+            continue
+        for k in range(start, rows.starts[ids[lane] + 1]):
+            column = rows.columns[np.uintp(k)]
+            if line_of[column] == 0:
+                line_of[column] = lines
+                simd.store(panel, lines * lanes, simd.load_wide(panel, 0))
+                lines += 1
+            panel[np.uintp(line_of[column] * lanes + lane)] = rows.values[np.uintp(k)]
+    return lines
+
+
+@helper
+def _fill_dots(
+    tile: Floats, panel: Floats, line_of: Indices, offsets: Floats, points: Packed, ids: Indices
+) -> None:
+    lanes = len(offsets)
+    values, columns, starts = points.values, points.columns, points.starts
+    for j in range(len(ids)):
+        point = np.uintp(ids[j])
+        start = starts[point]
+        total = simd.load_wide(offsets, 0) + points.offsets[point]
+        if points.dense:
+            for k in range(points.width):
+                total = total + simd.load_wide(panel, k * lanes) * values[np.uintp(start + k)]
+        else:
+            for k in range(start, starts[point + np.uintp(1)]):
+                line = line_of[columns[np.uintp(k)]]
+                total = total + simd.load_wide(panel, line * lanes) * values[np.uintp(k)]
+        simd.store(tile, j * lanes, total)
+
+
+@helper
+def _fill_differences(
+    tile: Floats, panel: Floats, line_of: Indices, scratch: Floats, points: Packed, ids: Indices
+) -> None:
+    """`scratch` has one zero for each of the panel's lines, and takes each sparse point in turn."""
+    lanes = simd.WIDE_BYTES // tile.itemsize
+    for j in range(len(ids)):
+        start, stop = points.starts[ids[j]], points.starts[ids[j] + 1]
+        total = simd.full_like(simd.load_wide(panel, 0), 0)
+        if points.dense:
+            for k in range(points.width):
+                gap = simd.load_wide(panel, k * lanes) - points.values[np.uintp(start + k)]
+                total = total + gap * gap
+        else:
+            for k in range(start, stop):
+                line, value = line_of[points.columns[k]], points.values[k]
+                scratch[line] = value
+                if line == 0:
+                    total = total + value * value
+            for k in range(1, len(scratch)):
+                gap = simd.load_wide(panel, k * lanes) - scratch[k]
+                total = total + gap * gap
+                scratch[k] = 0
+        simd.store(tile, j * lanes, total)
+
+
+@helper
+def _apply_map(tile: Floats, size: int, formula: Formula) -> None:
+    lanes = simd.NARROW_BYTES // tile.itemsize
+    if formula.map == EXP:
+        for k in range(0, size, lanes):
+            simd.store(tile, k, simd.exp2(simd.load(tile, k) * (formula.scale * _LOG2_E)))
+    elif formula.map == POWER:
+        for k in range(0, size, simd.WIDE_BYTES // tile.itemsize):
+            factor = simd.load_wide(tile, k) * formula.scale + formula.shift
+            power = simd.full_like(factor, 1)
+            for _ in range(formula.degree):
+                power = power * factor
+            simd.store(tile, k, power)
+    else:
+        for k in range(0, size, lanes):
+            x = simd.load(tile, k) * formula.scale + formula.shift
+            decay = simd.exp2(simd.minimum(x, 0 - x) * (2 * _LOG2_E))
+            magnitude = (1 - decay) / (1 + decay)
+            simd.store(tile, k, simd.where(x < 0, 0 - magnitude, magnitude))
+
+
+@helper
+def fill_line(panels: Panels, place: int, line: Floats) -> None:
+    """One line of K[ids, ids], from rows that are packed already. It must have whole panels."""
+    formula_fields, fields, ids, transposed, offsets, line_of = panels
+    rows, point, lanes = Packed(*fields), ids[place : place + 1], offsets.shape[1]
+    for k in range(len(offsets)):
+        _fill_dots(line[k * lanes :], transposed[k], line_of, offsets[k], rows, point)
+    _apply_map(line, len(line), Formula(*formula_fields))
+
+
+@compiled
+def evaluate(
+    formula_fields: tuple[Any, ...],
+    row_fields: tuple[Any, ...],
+    row_ids: Indices,
+    point_fields: tuple[Any, ...],
+    point_ids: Indices,
+    dots: Floats,
+    weights: Floats,
+    segments: Indices,
+    sums: Floats,
+    block: Floats,
+    first: int,
+    space: Workspace,
+) -> None:
+    """Evaluate K[points, rows], writing from column `first` of `block` or else of `sums`.
+
+    `sums[s * len(weights) + c]` gains `weights[c] @ K` over the points in `segments[s : s + 2]`,
+    and must have room for a whole last panel. `dots`, unless empty, holds the dot products
+    already, and must be followed by a panel's worth of readable memory. The named tuples come as
+    plain ones, which Numba dispatches on many times faster.
+    """
+    formula, rows, points = Formula(*formula_fields), Packed(*row_fields), Packed(*point_fields)
+    panel, tile, offsets, scratch, line_of = space
+    lanes = len(offsets)
+    for top in range(0, len(row_ids), lanes):
+        ids = row_ids[top : top + lanes]
+        for lane in range(len(ids)):
+            offsets[lane] = rows.offsets[ids[lane]]
+        lines = 0 if dots.size else _pack(rows, ids, panel, line_of, offsets)
+        for segment in range(len(segments) - 1):
+            for start in range(segments[segment], segments[segment + 1], DEPTH):
+                depth = min(DEPTH, segments[segment + 1] - start)
+                chosen = point_ids[start : start + depth]
+                if dots.size:
+                    for j in range(depth):
+                        dot = simd.load_wide(dots, (start + j) * len(row_ids) + top)
+                        offset = simd.load_wide(offsets, 0) + points.offsets[chosen[j]]
+                        simd.store(tile, j * lanes, dot + offset)
+                elif formula.base == DOT:
+                    _fill_dots(tile, panel, line_of, offsets, points, chosen)
+                else:
+                    _fill_differences(tile, panel, line_of, scratch[:lines], points, chosen)
+                _apply_map(tile, depth * lanes, formula)
+
+                for c in range(len(weights)):
+                    total = simd.full_like(simd.load_wide(tile, 0), 0)
+                    for j in range(depth):
+                        weight = weights[np.uintp(c), np.uintp(start + j)]
+                        total = total + simd.load_wide(tile, j * lanes) * weight
+                    line = segment * len(weights) + c
+                    simd.add_into(sums, line * sums.shape[1] + first + top, total)
+                for j in range(depth if block.size else 0):
+                    if len(ids) == lanes:
+                        corner = (start + j) * block.shape[1] + first + top
+                        simd.store(block, corner, simd.load_wide(tile, j * lanes))
+                    else:
+                        for lane in range(len(ids)):
+                            block[start + j, first + top + lane] = tile[j * lanes + lane]
+        if not rows.dense:
+            for row in ids:
+                for k in range(rows.starts[row], rows.starts[row + 1]):
+                    line_of[rows.columns[np.uintp(k)]] = 0

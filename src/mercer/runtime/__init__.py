@@ -1,0 +1,1 @@
+"""What the machine offers: compiled code, vector registers, threads and memory."""

@@ -1,0 +1,39 @@
+"""How much memory a cache may take, and arrays laid out for vector loads."""
+
+import math
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import psutil
+
+from mercer.runtime.arrays import Floats, Precision
+from mercer.runtime.threads import core_count, thread_budget
+
+_CONTAINER_LIMITS = "/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"
+_CACHE_LINE = 64
+
+
+@cache
+def usable_bytes() -> int:
+    """The machine's memory, or its container's limit.
+
+    Free memory would be a better guide, but it varies, and the model must not.
+    """
+    limits = [path.read_text().strip() for path in map(Path, _CONTAINER_LIMITS) if path.exists()]
+    return min([int(psutil.virtual_memory().total), *map(int, filter(str.isdigit, limits))])
+
+
+def cache_bytes(megabytes: float | None) -> float:
+    """By default a quarter of the memory, less for a fit that has only some of the cores."""
+    if megabytes is not None:
+        return megabytes * 2**20
+    return usable_bytes() / 4 * min(1, thread_budget() / core_count())
+
+
+def aligned_empty(shape: tuple[int, ...], dtype: Precision) -> Floats:
+    """An array that starts on a cache line, so that no vector load straddles two."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    raw = np.empty(size + _CACHE_LINE, np.uint8)
+    start = -raw.ctypes.data % _CACHE_LINE
+    return raw[start : start + size].view(dtype).reshape(shape)

@@ -1,0 +1,36 @@
+"""What the caller asks of a solve, and how one can end."""
+
+import enum
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+# Problems of up to this many rows are solved in float64 throughout, and polished to this gap.
+SMALL, _POLISHED = 500, 1e-12
+
+
+@dataclass(frozen=True)
+class Control:
+    tol: float = 1e-3
+    max_steps: float = math.inf
+    deadline: float = math.inf  # On `time.monotonic`.
+    shrinking: bool = True
+    polish: bool = True  # Whether a small problem is solved to rounding error.
+    cache_bytes: float = 0
+    # Called once a round with the steps so far, the gap and the tolerance.
+    report: Callable[[int, float, float], None] | None = None
+
+    def goal(self, rows: int, unit: float, noise: float) -> float:
+        """The gap to stop at: the tolerance, less if polishing, more if rounding forbids it."""
+        tolerance = self.tol * unit
+        if self.polish and rows <= SMALL:
+            tolerance = min(tolerance, max(_POLISHED * unit, 16 * noise))
+        return max(tolerance, noise)
+
+
+class Outcome(enum.Enum):
+    OPTIMAL = enum.auto()
+    MAX_STEPS = enum.auto()
+    DEADLINE = enum.auto()
+    ROUNDING = enum.auto()  # float64 cannot resolve the tolerance.
+    STALLED = enum.auto()

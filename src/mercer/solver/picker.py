@@ -1,0 +1,66 @@
+"""Choosing each round's working set."""
+
+from functools import cached_property
+
+import numpy as np
+
+from mercer.runtime.arrays import Floats, Indices, Mask
+from mercer.solver.certificate import Ends
+from mercer.solver.shard import Shard
+
+_FRESH = 320  # Violators in a set, at least; half as many where kernel values are dear.
+_LARGEST = 1984  # Just under a power of two, whose stride would crowd the processor's cache.
+_CHEAP_BLOCK = 1e6  # Work: about that of a round.
+# The share of a spread pick that is drawn at random.
+_DRAWN = 0.9
+
+
+class Picker:
+    """Keeps the last set's free variables, up to half the set, and fills up with violators.
+
+    The worst violators are best when many variables are free. While the model is still growing
+    they tend to be alike, a few steps settle them all, and a random *spread* of clear violators
+    gets more done. Each round takes the way that lately moved more of its picks.
+    """
+
+    def __init__(self, variables: int) -> None:
+        self.kept: Indices = np.empty(0, np.intp)
+        self._was_kept = np.zeros(variables, bool)
+        self._spread = False
+        self._moved_share = [1.0, 0.45]  # Without spreading, and with.
+
+    @cached_property
+    def _random(self) -> np.random.Generator:
+        return np.random.default_rng(0)
+
+    def pick(self, shard: Shard, ends: Ends) -> Indices:
+        active, gram = len(shard.active), shard.gram
+        # A round's own cost grows with the active set, and is spread over more picks.
+        fresh = _FRESH // 2 if gram.dear else min(max(_FRESH, active // 32), 2 * _FRESH)
+        size = min(2 * len(self.kept) + fresh, _LARGEST)
+        if active <= min(size * 3 // 2, _LARGEST) or active**2 * gram.entry_work < _CHEAP_BLOCK:
+            return shard.active
+        kept = self.kept[: size // 2]
+        fresh_ones = shard.violators(ends, size - len(kept), kept, self._choose)
+        return np.sort(np.concatenate([kept, fresh_ones]))
+
+    def _choose(self, violation: Floats, gap: float, count: int) -> Indices:
+        places = np.flatnonzero(violation > 0)
+        if len(places) <= count:
+            return places
+        violation = violation[places]
+        if self._spread and len(clear := np.flatnonzero(violation > gap / 2)) > count:
+            places, violation = places[clear], violation[clear]
+            violation[self._random.choice(len(clear), int(_DRAWN * count), replace=False)] += gap
+        return places[violation.argpartition(-count)[-count:]]
+
+    def learn(self, picked: Indices, moved: Mask, free: Indices) -> None:
+        """Take note of a round: which of the picked variables moved, and which are now free."""
+        self._was_kept[self.kept] = True
+        fresh, old = moved[~self._was_kept[picked]], self._was_kept[free]
+        self._was_kept[self.kept] = False
+        # The newest come first, so that a long queue of free variables takes turns.
+        self.kept = np.concatenate([free[~old], free[old]])
+        self._moved_share[self._spread] = np.count_nonzero(fresh) / max(1, len(fresh))
+        self._moved_share[not self._spread] += 0.01  # So that it gets another try.
+        self._spread = bool(self._moved_share[True] > self._moved_share[False] + 0.05)

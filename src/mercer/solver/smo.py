@@ -1,0 +1,176 @@
+"""Second-order SMO on a working set, whose block of K is in memory or made a line at a time."""
+
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+
+from mercer.gram.tiles import Panels, fill_line, panel_rows
+from mercer.runtime import simd
+from mercer.runtime.arrays import EPSILON, Floats, Indices, Mask
+from mercer.runtime.jit import compiled, helper
+from mercer.runtime.memory import aligned_empty
+from mercer.solver.problem import Problem
+
+# Every group of a working set is padded to a multiple of this.
+_PADDING = panel_rows(np.float64)
+_DUST = 16 * EPSILON
+_RESIDUAL, _DIAGONAL, _RISE, _FALL, _INDEX = range(5)
+
+
+@helper
+def _mark(state: Floats, k: int, beta: Floats, lower: Floats, upper: Floats) -> None:
+    """Adding these to a score rules out the variables that cannot move that way."""
+    state[_RISE, k] = 0 if beta[k] < upper[k] else -np.inf
+    state[_FALL, k] = 0 if beta[k] > lower[k] else -np.inf
+
+
+@helper
+def _start_of_line(block: Floats, line_of: Indices, panels: Panels | None, k: int) -> int:
+    """The last entry of `line_of` counts the lines made."""
+    if panels is None:
+        return int(k * block.shape[1])
+    if line_of[k] < 0:
+        line_of[k] = line_of[-1]
+        line_of[-1] += 1
+        fill_line(panels, k, block[line_of[k]])
+    return int(line_of[k] * block.shape[1])
+
+
+@compiled
+def _steps(
+    block: Floats,
+    line_of: Indices,
+    panels: Panels | None,
+    state: Floats,
+    beta: Floats,
+    lower: Floats,
+    upper: Floats,
+    edges: Indices,
+    unit: float,
+    rounding: float,
+    goal: float,
+    most_steps: int,
+) -> int:
+    """Raise β[i] and lower β[j], in each group by turns. Residuals are in multiples of `unit`."""
+    size, groups = len(beta), len(edges) - 1
+    lanes = simd.NARROW_BYTES // block.itemsize
+    zeros = simd.full_like(simd.load(state, 0), 0)
+    steps = turn = settled = i = row_i = row_j = 0
+    step = top = 0.0
+    _start_of_line(block, line_of, panels, 0)  # The first pass applies a step of zero to it.
+    while steps < most_steps and settled < groups:
+        # Apply the last step, and find the largest residual that can rise.
+        for group in range(groups):
+            best, place = zeros - np.inf, zeros
+            for k in range(edges[group], edges[group + 1], lanes):
+                change = simd.load(block, row_i + k) - simd.load(block, row_j + k)
+                residual = simd.load(state, k) - change * step
+                simd.store(state, k, residual)
+                score = residual + simd.load(state, _RISE * size + k)
+                place = simd.where(best < score, simd.load(state, _INDEX * size + k), place)
+                best = simd.maximum(score, best)
+            if group == turn:
+                top = simd.largest(best)
+                i = int(simd.largest(simd.where(best < top, zeros, place)))
+
+        # Its partner is the one that would gain most, were there no bounds.
+        own, row_i = state[_DIAGONAL, i], _start_of_line(block, line_of, panels, i)
+        flattest = rounding * abs(own) if own != 0 else 1e-30
+        gap, best, place = zeros, zeros, zeros
+        for k in range(edges[turn], edges[turn + 1], lanes):
+            slope = simd.maximum(top - simd.load(state, k) + simd.load(state, _FALL * size + k), 0)
+            curve = simd.load(state, _DIAGONAL * size + k) + own - simd.load(block, row_i + k) * 2
+            score = slope * slope / simd.maximum(curve, flattest)
+            place = simd.where(best < score, simd.load(state, _INDEX * size + k), place)
+            best = simd.maximum(score, best)
+            gap = simd.maximum(slope, gap)
+        turn = turn + 1 if turn + 1 < groups else 0
+        gain = simd.largest(best)
+        if not (simd.largest(gap) > goal and gain > 0):
+            settled, step = settled + 1, 0.0
+            continue
+        j = int(simd.largest(simd.where(best < gain, zeros, place)))
+
+        row_j = _start_of_line(block, line_of, panels, j)
+        shared = block[row_i // size, j]
+        curvature = max(own + state[_DIAGONAL, j] - 2.0 * shared, flattest)
+        room_i, room_j = upper[i] - beta[i], beta[j] - lower[j]
+        move = min(unit * (top - state[_RESIDUAL, j]) / curvature, min(room_i, room_j))
+        # Rounding must not leave a variable a hair's breadth from its bound.
+        reach = move + _DUST * (move + abs(beta[i]) + abs(beta[j]))
+        beta[i] = upper[i] if room_i <= reach else beta[i] + move
+        beta[j] = lower[j] if room_j <= reach else beta[j] - move
+        _mark(state, i, beta, lower, upper)
+        _mark(state, j, beta, lower, upper)
+        steps, settled, step = steps + 1, 0, move / unit
+    return steps
+
+
+@dataclass(frozen=True)
+class WorkingSet:
+    """Some variables, each group padded to whole vectors with repeats that cannot move."""
+
+    variables: Indices
+    real: Mask
+    edges: Indices
+    beta: Floats
+    lower: Floats
+    upper: Floats
+
+    @classmethod
+    def of(cls, problem: Problem, chosen: Indices, beta: Floats) -> "WorkingSet":
+        places, originals, edges = [], [], [0]
+        for start, stop in pairwise(chosen.searchsorted(problem.edges).tolist()):
+            if stop > start:
+                place = np.arange(start, stop + (start - stop) % _PADDING)
+                places.append(np.minimum(place, stop - 1))
+                originals.append(place < stop)
+                edges.append(edges[-1] + len(place))
+        variables, real = chosen[np.concatenate(places)], np.concatenate(originals)
+        beta = beta[variables]
+        lower, upper = (np.where(real, b[variables], beta) for b in (problem.lower, problem.upper))
+        return cls(variables, real, np.array(edges), beta, lower, upper)
+
+    def free(self) -> Indices:
+        return self.variables[(self.beta > self.lower) & (self.beta < self.upper)]
+
+
+class Block:
+    """K over a working set. Given panels, `values` starts empty and gains lines as SMO asks."""
+
+    def __init__(self, values: Floats, diagonal: Floats, panels: Panels | None = None) -> None:
+        self.values, self.diagonal, self.panels = values, diagonal, panels
+        self.line_of = np.arange(len(diagonal) + 1)
+        if panels is not None:
+            self.line_of[:-1], self.line_of[-1] = -1, 0
+
+    def times(self, change: Floats) -> Floats:
+        """K @ change, for a change that SMO has made."""
+        moved, by_line = np.flatnonzero(change != 0), np.zeros(self.line_of[-1])
+        by_line[self.line_of[moved]] = change[moved]
+        return by_line @ self.values[: len(by_line)]
+
+    def step_work(self) -> float:
+        return 60 + 0.1 * len(self.diagonal) * self.values.itemsize
+
+
+def smo(
+    chosen: WorkingSet, block: Block, residual: Floats, gap: float, goal: float, most_steps: float
+) -> int:
+    """Bring the KKT gap from `gap` down to `goal`, changing `chosen.beta`. Returns the steps."""
+    beta, dtype = chosen.beta, block.values.dtype
+    state = aligned_empty((5, len(beta)), dtype.type)
+    rises, falls = beta < chosen.upper, beta > chosen.lower
+    for start, stop in pairwise(chosen.edges.tolist()):
+        # Measured from the worst violator and in gaps, residuals keep their digits in float32.
+        part = residual[start:stop]
+        origin = part[np.where(rises[start:stop], part, -np.inf).argmax()]
+        state[_RESIDUAL, start:stop] = (part - origin) / gap
+    state[_DIAGONAL], state[_INDEX] = block.diagonal, np.arange(len(beta))
+    state[_RISE], state[_FALL] = np.where(rises, 0, -np.inf), np.where(falls, 0, -np.inf)
+    return _steps(
+        *(block.values, block.line_of, block.panels, state),
+        *(beta, chosen.lower, chosen.upper, chosen.edges),
+        *(gap, float(np.finfo(dtype).eps), goal / gap, int(most_steps)),
+    )

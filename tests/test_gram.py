@@ -1,0 +1,90 @@
+"""Kernel values from the tuned path against plain formulas, and the bound on float32's error."""
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.spatial.distance import cdist
+
+from mercer.gram.cached import CachedGram
+from mercer.gram.tiled import TiledGram
+from mercer.kernels import Gaussian, Polynomial, Sigmoid
+
+KERNELS = {
+    "gaussian": lambda g: (Gaussian(g), lambda A, B: np.exp(-g * cdist(A, B, "sqeuclidean"))),
+    "cubic": lambda g: (Polynomial(3, g, 1), lambda A, B: (g * A @ B.T + 1) ** 3),
+    "sigmoid": lambda g: (Sigmoid(g, -0.5), lambda A, B: np.tanh(g * A @ B.T - 0.5)),
+}
+SHAPES = {"narrow": (5, 1), "wide": (150, 1), "sparse": (300, 0.05)}
+
+
+@pytest.fixture(params=SHAPES)
+def X(request):
+    features, density = SHAPES[request.param]
+    random = np.random.default_rng(0)
+    X = random.normal(size=(700, features)) * (random.random((700, features)) < density)
+    return X / np.sqrt(features * density)
+
+
+def some(count, seed):
+    return np.random.default_rng(seed).permutation(700)[:count]
+
+
+@pytest.mark.parametrize("name", KERNELS)
+@pytest.mark.parametrize("container", [np.array, sp.csr_array])
+@pytest.mark.parametrize(("rows", "points"), [(1, 1), (65, 33), (530, 300)])
+def test_blocks_and_products_in_float64(X, name, container, rows, points):
+    kernel, formula = KERNELS[name](0.7)
+    gram, rows, points = TiledGram(kernel, container(X)), some(rows, 1), some(points, 2)
+    expected, weights = formula(X[rows], X[points]), np.cos(points)
+    assert_allclose(gram.block(rows, points, np.float64), expected, rtol=1e-13, atol=1e-14)
+    values, _ = gram.product(rows, points, weights, np.float64)
+    assert_allclose(values, expected @ weights, atol=1e-12)
+    assert_allclose(gram.diagonal, formula(X, X).diagonal(), rtol=1e-13, atol=1e-14)
+
+
+@pytest.mark.parametrize("name", KERNELS)
+@pytest.mark.parametrize("gamma", [0.01, 1, 30, 1000])
+@pytest.mark.parametrize("cached", [False, True])
+def test_the_float32_bound_holds(X, name, gamma, cached):
+    X = np.vstack([X[:350], X[:350] * (1 + 1e-3 / gamma)])  # Close pairs cancel worst.
+    kernel, formula = KERNELS[name](gamma)
+    gram = TiledGram(kernel, X)
+    gram = CachedGram(gram, lines=100) if cached else gram
+    for points in some(1, 3), some(400, 4):
+        weights = 1e40 * np.cos(points)
+        values, bound = gram.product(np.arange(700), points, weights, gram.precision)
+        floor = 1e-15 * np.abs(weights).sum()
+        error = np.abs(values - formula(X, X[points]) @ weights)
+        assert (error <= (1e4 * floor if bound is None else bound + floor)).all()
+
+
+def test_the_float32_bound_is_useful(X):
+    gram, rows = TiledGram(Gaussian(1), X), np.arange(700)
+    values, bound = gram.product(rows, rows, np.ones(700), np.float32)
+    assert np.median(bound / values) < 5e-5
+
+
+def test_distances_that_the_expanded_form_would_lose(X):
+    X = np.vstack([X[:350], X[:350] * (1 + 1e-6)])
+    rows = np.arange(700)
+    block = TiledGram(Gaussian(1e12), X).block(rows, rows, np.float64)
+    assert_allclose(block, np.exp(-1e12 * cdist(X, X, "sqeuclidean")), atol=1e-14)
+
+
+@pytest.mark.parametrize(("kernel", "rank"), [(Polynomial(2), 10), (Gaussian(1), None)])
+def test_a_factor_is_found_only_at_low_rank(kernel, rank):
+    X, rows = np.random.default_rng(0).normal(size=(900, 3)), np.arange(900)
+    gram = TiledGram(kernel, X)
+    factor = gram.factor(rows, most_rank=50)
+    if rank is None:
+        assert factor is None
+    else:
+        assert factor.shape == (900, rank)
+        assert_allclose(factor @ factor.T, gram.block(rows, rows, np.float64), atol=1e-9)
+
+
+def test_copies_are_rows_with_the_same_values_and_tag(X):
+    ids, tags = np.array([3, 5, 3, 3, 5, 9]), np.array([1.0, 1, -1, 1, 1, 1])
+    gram = TiledGram(Gaussian(1), X[ids])
+    assert_array_equal(gram.first_copies(np.arange(6), tags), [0, 1, 2, 0, 1, 5])
