@@ -12,7 +12,7 @@ from reference import kkt_gap
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import log_loss
 from sklearn.metrics.pairwise import rbf_kernel
-from toys import B, B_LABELS, ESTIMATORS, L, L_LABELS, T, T_LABELS, output, problem_for
+from toys import B_LABELS, ESTIMATORS, L_LABELS, T_LABELS, B, L, T, output, problem_for
 
 import mercer
 from mercer import SVC, SVR, NuSVC
@@ -124,6 +124,17 @@ def test_labels_follow_float64_even_on_a_boundary(classes, kernel):
     assert_array_equal(model.predict(rows), exact(rows))
 
 
+@pytest.mark.parametrize("kernel", ["rbf", "poly", "linear"])
+@pytest.mark.parametrize("density", [1, 0.1])
+def test_one_row_gets_what_it_gets_among_many(kernel, density):
+    X, y = problem_for(SVC, 200, features=20, classes=4)
+    X *= np.random.default_rng(0).random(X.shape) < density
+    model = SVC(kernel=kernel, decision_function_shape="ovo").fit(X, y, sample_weight=y != 2)
+    X[0] = 0
+    alone = [model.decision_function(row[None])[0] for row in X[:9]]
+    assert_allclose(alone, model.decision_function(X[:9]), atol=1e-12)
+
+
 @pytest.mark.parametrize("rows", [900, 3000])
 def test_pairs_that_share_blocks_match_scikit_learn(rows):
     X, y = problem_for(SVC, rows, features=120, classes=6)
@@ -215,7 +226,9 @@ def test_wide_sparse_rows_stay_sparse():
     assert kkt_gap(model, X, y) <= model.tol
 
 
-@pytest.mark.parametrize("name", ["w8a", "magic-poly", "usps", "ijcnn1-nu", "magic-one", "cadata-nu"])
+@pytest.mark.parametrize(
+    "name", ["w8a", "magic-poly", "usps", "ijcnn1-nu", "magic-one", "cadata-nu"]
+)
 def test_real_data(name, data_folder):
     case = next(case for case in CASES if case.name == name)
     X, y, _ = case.load(data_folder)

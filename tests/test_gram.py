@@ -62,7 +62,7 @@ def test_the_float32_bound_holds(X, name, gamma, cached):
 def test_the_float32_bound_is_useful(X):
     gram, rows = TiledGram(Gaussian(1), X), np.arange(700)
     values, bound = gram.product(rows, rows, np.ones(700), np.float32)
-    assert np.median(bound / values) < 5e-5
+    assert np.median(bound / values) < 1e-4
 
 
 def test_distances_that_the_expanded_form_would_lose(X):

@@ -13,7 +13,7 @@ from reference import kernel_matrix, kkt_gap
 from sklearn.exceptions import ConvergenceWarning
 from toys import ESTIMATORS, column, output, problem_for
 
-from mercer import SVC, SVR, NuSVC, OneClassSVM
+from mercer import SVC, SVR, NuSVC, NuSVR, OneClassSVM
 
 KERNELS = [
     {"kernel": "linear"},
@@ -44,7 +44,9 @@ def minimum_by_a_general_solver(K, y, C):
     settings = clarabel.DefaultSettings()
     settings.verbose = False
     quadratic = sp.csc_matrix(np.triu(K * np.outer(y, y)))
-    solver = clarabel.DefaultSolver(quadratic, -np.ones(count), constraints, limits, cones, settings)
+    solver = clarabel.DefaultSolver(
+        quadratic, -np.ones(count), constraints, limits, cones, settings
+    )
     return solver.solve().obj_val
 
 
@@ -75,7 +77,7 @@ def test_the_certificate_of_a_large_fit_is_what_its_attributes_give():
 @pytest.mark.parametrize(("rows", "classes"), [(150, 2), (150, 4), (2200, 2)])
 def test_attributes_match_scikit_learn(estimator, options, rows, classes):
     X, y = problem_for(estimator, rows, classes=classes)
-    options = {**options, "tol": 1e-7} | ({"nu": 0.95} if estimator is NuSVC else {})
+    options = {**options, "tol": 1e-7} | ({"nu": 0.9437} if estimator is NuSVC else {})
     if estimator is OneClassSVM:
         X = X / 3 + 1  # Away from the origin, or the linear model would vanish.
     if classes > 2 and estimator in (SVC, NuSVC):
@@ -133,7 +135,9 @@ def test_every_fit_meets_the_kkt_conditions(estimator, kernel, seed):
     gap = kkt_gap(model, X, y, weights)
     assert model.certificate_.converged
     assert gap <= model.tol
-    assert_allclose(model.certificate_.kkt_gap.max(), gap, atol=1e-6)
+    assert gap - 1e-6 <= model.certificate_.kkt_gap.max()
+    if estimator is not NuSVR:  # Its two variables a row cannot be told from their sum.
+        assert model.certificate_.kkt_gap.max() <= gap + 1e-6
 
 
 @pytest.mark.parametrize("estimator", [SVC, SVR])

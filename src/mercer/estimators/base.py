@@ -16,7 +16,7 @@ from mercer.estimators import inputs, reporting
 from mercer.estimators.formulations import Fit, Formulation
 from mercer.estimators.machine import Machine
 from mercer.gram.base import Source
-from mercer.gram.given import FunctionGram, StoredGram, count_rows, take_rows
+from mercer.gram.given import StoredGram, count_rows, function_gram, take_rows
 from mercer.gram.linear import LinearGram
 from mercer.gram.tiled import TiledGram
 from mercer.gram.validity import proves_indefinite, require_symmetric
@@ -63,6 +63,7 @@ class BaseSVM(BaseEstimator, ABC):  # type: ignore[misc]
     max_time: float | None
     n_jobs: int | None
     warm_start: bool
+    dual_coef_: Any
 
     # With Σβ = 0, a linear model is the same in centred coordinates.
     _sums_to_zero = True
@@ -102,16 +103,22 @@ class BaseSVM(BaseEstimator, ABC):  # type: ignore[misc]
                 f"This {type(self).__name__} instance is not fitted yet. Call 'fit' first."
             )
 
-    def _apply(self, X: Any, finish: Callable[[Floats], Any]) -> Floats:
+    def _new_rows(self, X: Any) -> Any:
         self._require_fitted()
-        X = self._checked_rows(X, self._kernel, reset=False)
+        if sp.issparse(X) and not sp.issparse(self.support_vectors_) and not callable(self._kernel):
+            raise ValueError(
+                f"Cannot use sparse input in {type(self).__name__} trained on dense data."
+            )
+        return self._checked_rows(X, self._kernel, reset=False)
+
+    def _apply(self, X: Any, finish: Callable[[Floats], Any]) -> Floats:
+        X = self._new_rows(X)
         with self._threads(self._kernel):
             return np.asarray(self._machine.apply(X, lambda values, _: finish(values)))
 
     def _decide(self, X: Any, winners: Callable[[Floats, Floats | None], Indices]) -> Indices:
         """Label in float32, and again in float64 the rows that it leaves in doubt."""
-        self._require_fitted()
-        X = self._checked_rows(X, self._kernel, reset=False)
+        X = self._new_rows(X)
         with self._threads(self._kernel):
             best: Indices = self._machine.apply(X, winners, np.float32)
             doubtful = np.flatnonzero(best < 0)
@@ -128,8 +135,7 @@ class BaseSVM(BaseEstimator, ABC):  # type: ignore[misc]
             with self._threads(self.kernel):
                 yield
         except BaseException:
-            vars(self).clear()
-            vars(self).update(before)
+            self.__dict__ = before
             raise
 
     def _training(self, X: Any, sample_weight: Floats, started: float) -> Training:
@@ -145,7 +151,7 @@ class BaseSVM(BaseEstimator, ABC):  # type: ignore[misc]
             if isinstance(kernel, Linear):
                 gram = LinearGram(present, self._sums_to_zero)
             elif callable(kernel):
-                gram = FunctionGram(kernel, present)
+                gram = function_gram(kernel, present)
             else:
                 gram = TiledGram(kernel, present)
         deadline = started + (self.max_time or math.inf)
@@ -173,7 +179,7 @@ class BaseSVM(BaseEstimator, ABC):  # type: ignore[misc]
         batches: Iterable[Sequence[int]],
         solve: Callable[[int, Control], None],
     ) -> None:
-        """Run each batch's binary problems side by side, sharing the cache's memory between them."""
+        """Run each batch's binary problems side by side. They share the cache's memory."""
         side_by_side = min(count, thread_budget())
         control = Control(
             tol=float(self.tol),
@@ -199,12 +205,18 @@ class BaseSVM(BaseEstimator, ABC):  # type: ignore[misc]
             coefficients *= now / before if now < math.inf else 1
         return coefficients
 
-    def _keep(self, training: Training, support: Support, fits: Sequence[Fit], sign: int = 1) -> None:
+    def _keep(
+        self, training: Training, support: Support, fits: Sequence[Fit], sign: int = 1
+    ) -> None:
         """Set the fitted attributes. scikit-learn turns the `sign` of a two-class model's."""
         X, intercepts = training.X, np.array([fit.intercept for fit in fits])
         segments = support.segments if len(fits) > 1 else support.segments[[0, -1]]
         expansion = training.gram.expansion(support.rows, support.coefficients, segments)
-        self._machine, self._kernel, self._sign = Machine(expansion, intercepts), training.kernel, sign
+        self._machine, self._kernel, self._sign = (
+            Machine(expansion, intercepts),
+            training.kernel,
+            sign,
+        )
         self._fitted_C = getattr(self, "C", 1.0)
 
         self.support_ = training.rows[support.rows].astype(np.int32)

@@ -25,6 +25,7 @@ from mercer.runtime.memory import cache_bytes
 
 
 class BaseClassifier(ClassifierMixin, BaseSVM):  # type: ignore[misc]
+    classes_: Any
     probability: bool
     class_weight: Mapping[Any, float] | str | None
     decision_function_shape: str
@@ -39,7 +40,7 @@ class BaseClassifier(ClassifierMixin, BaseSVM):  # type: ignore[misc]
             count = count_rows(X)
             classes, labels = encode_labels(inputs.check_targets(y, count))
             sample_weight = inputs.check_weights(sample_weight, count)
-            totals = np.bincount(labels, sample_weight, len(classes))
+            totals = np.bincount(labels, sample_weight, len(classes)).astype(float)
             class_weight = class_weights(self.class_weight, classes, totals)
             sign = -1 if len(classes) == 2 else 1
             previous = self._previous_coefficients(count)
@@ -96,6 +97,7 @@ class BaseClassifier(ClassifierMixin, BaseSVM):  # type: ignore[misc]
         if self.break_ties and self.decision_function_shape == "ovo":
             raise ValueError("break_ties must be False when decision_function_shape is 'ovo'")
         self._require_fitted()
+        best: Any
         if self.probability and len(self.probA_):
             best = self._apply(X, lambda values: self._couple(values).argmax(axis=1))
         elif self.break_ties and len(self.classes_) > 2:

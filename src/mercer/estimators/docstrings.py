@@ -32,7 +32,7 @@ warm_start : bool, default=False
 max_time : float or None, default=None
     Seconds after which the solver stops, and measures the gap that is left.
 n_jobs : int or None, default=None
-    Threads. None is all usable cores, or fewer in a joblib worker or under a threadpoolctl limit."""
+    Threads. None is all usable cores; fewer in a joblib worker or under threadpoolctl."""
 
 _ATTRIBUTES = """
 

@@ -17,10 +17,6 @@ from mercer.solver.solve import solve
 _HARD_BOUND = 1e13
 
 
-class NoSuchModel(ValueError):
-    """The parameters ask for something that these rows cannot give."""
-
-
 @dataclass(frozen=True)
 class Fit:
     """One function f(x) = Σ coefficients·K(row, x) + intercept, and how it was reached."""
@@ -32,6 +28,7 @@ class Fit:
     outcome: Outcome = Outcome.OPTIMAL
     tolerance: float = 0.0
     noise: float = 0.0
+    C: float = 1.0  # The bound on a coefficient, for each unit of its row's weight.
 
 
 class Formulation(ABC):
@@ -70,6 +67,7 @@ class Formulation(ABC):
             solution.outcome,
             solution.tolerance / divisor,
             solution.noise / divisor,
+            getattr(self, "C", 1.0) / divisor,
         )
 
 
@@ -81,7 +79,7 @@ def _boxed(
 
 
 def _bounds(C: float, weights: Floats, gram: Gram, scale: float = 1.0) -> Floats:
-    if C < math.inf:
+    if math.inf > C:
         return C * weights
     return np.full(len(weights), _HARD_BOUND * scale / (np.abs(gram.diagonal).max() or 1))
 
@@ -89,7 +87,7 @@ def _bounds(C: float, weights: Floats, gram: Gram, scale: float = 1.0) -> Floats
 def _hits_hard_bound(C: float, problem: Problem, solution: Solution) -> bool:
     """A solve that large values of β have brought to float64's limit counts too."""
     share = 1e-3 if solution.outcome in (Outcome.ROUNDING, Outcome.STALLED) else 1
-    return C == math.inf and np.abs(solution.beta).max() >= share * problem.upper.max()
+    return math.inf == C and np.abs(solution.beta).max() >= share * problem.upper.max()
 
 
 @dataclass(frozen=True)
@@ -101,7 +99,7 @@ class CClassification(Formulation):
 
     def read(self, problem: Problem, solution: Solution, y: Floats) -> tuple[float, float]:
         if _hits_hard_bound(self.C, problem, solution):
-            raise NoSuchModel(
+            raise ValueError(
                 "C=inf asks for a hard margin, but the classes are not separable with this kernel "
                 "(or only by a margin too thin for float64). Use a finite C."
             )
@@ -117,7 +115,7 @@ class NuClassification(Formulation):
         smaller = min(weights[:positives].sum(), weights[positives:].sum())
         largest_nu = 2 * smaller / weights.sum()
         if self.nu > largest_nu * (1 + 1e-12):
-            raise NoSuchModel(
+            raise ValueError(
                 f"The specified nu is infeasible: nu={self.nu:g}, but the sizes of the classes "
                 f"allow at most {largest_nu:.6g}. Lower nu."
             )
@@ -133,7 +131,7 @@ class NuClassification(Formulation):
         elif margin <= 100 * solution.noise or (
             solution.outcome is not Outcome.OPTIMAL and margin <= doubt
         ):
-            raise NoSuchModel(
+            raise ValueError(
                 f"nu={self.nu:g} is so small that the margin vanishes: the classes overlap more "
                 "than that with this kernel. Raise nu, or use a more flexible kernel."
             )
@@ -187,7 +185,7 @@ class EpsilonRegression(Formulation):
 
     def read(self, problem: Problem, solution: Solution, y: Floats) -> tuple[float, float]:
         if _hits_hard_bound(self.C, problem, solution):
-            raise NoSuchModel(
+            raise ValueError(
                 "C=inf asks for every target within epsilon, which this kernel cannot reach. Use "
                 "a finite C, or a larger epsilon."
             )
@@ -200,10 +198,11 @@ class NuRegression(Formulation):
     nu: float
 
     def problem(self, gram: Gram, y: Floats, weights: Floats) -> Problem:
-        if self.C == math.inf:
-            raise NoSuchModel("NuSVR needs a finite C.")
-        half, problem = float(self.C * self.nu * weights.sum() / 2), _regression(
-            y, weights, 0.0, self.C * weights
+        if math.inf == self.C:
+            raise ValueError("NuSVR needs a finite C.")
+        half, problem = (
+            float(self.C * self.nu * weights.sum() / 2),
+            _regression(y, weights, 0.0, self.C * weights),
         )
         return replace(problem, edges=(0, len(y), 2 * len(y)), totals=(half, -half))
 

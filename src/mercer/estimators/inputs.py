@@ -13,6 +13,8 @@ from sklearn.utils.validation import column_or_1d, validate_data
 from mercer.runtime.arrays import Floats, Matrix
 from mercer.runtime.threads import spans
 
+_QUICK_CHECK = 2**17  # Numbers.
+
 Rule = tuple[Callable[[Any], bool], str]
 
 
@@ -69,7 +71,10 @@ _RULES: dict[str, Rule] = {
     ),
     "max_iter": (_whole(lambda value: value >= -1), "-1 or a whole number of steps"),
     "max_time": (_either(_is_none, _positive), "None or a number of seconds above 0"),
-    "n_jobs": (_either(_is_none, _whole(lambda value: value != 0)), "None or a whole number, not 0"),
+    "n_jobs": (
+        _either(_is_none, _whole(lambda value: value != 0)),
+        "None or a whole number, not 0",
+    ),
     "verbose": (_either(_FLAG[0], _whole(lambda value: value >= 0)), "True, False or a level"),
     "decision_function_shape": (_one_of("ovr", "ovo"), "'ovr' or 'ovo'"),
     "random_state": (
@@ -100,6 +105,8 @@ def check_rows(estimator: Any, X: Any, reset: bool, precomputed: bool) -> Matrix
     """X as float64, C-ordered or canonical CSR. It is copied only if it has to change."""
     if precomputed and sp.issparse(X):
         raise TypeError("Sparse precomputed kernels are not supported.")
+    if not reset and _needs_no_change(estimator, X):
+        return X
     X = validate_data(estimator, X, reset=reset, accept_sparse="csr", dtype=np.float64, order="C")
     if sp.issparse(X):
         # SciPy records the format on the matrix that is asked, so ask a new one.
@@ -113,6 +120,14 @@ def check_rows(estimator: Any, X: Any, reset: bool, precomputed: bool) -> Matrix
             "matrix."
         )
     return X
+
+
+def _needs_no_change(estimator: Any, X: Any) -> bool:
+    """scikit-learn's checks take longer than predicting a row, so the plain case skips them."""
+    if type(X) is not np.ndarray or hasattr(estimator, "feature_names_in_"):
+        return False
+    fits = X.shape[1:] == (estimator.n_features_in_,) and 0 < X.size < _QUICK_CHECK
+    return bool(fits and X.dtype == np.float64 and np.isfinite(X).all())
 
 
 def check_targets(y: Any, count: int, dtype: Any = None) -> Any:

@@ -35,7 +35,7 @@ def encode_labels(y: Any) -> tuple[Any, Indices]:
 
 def class_weights(rule: Mapping[Any, float] | str | None, classes: Any, totals: Floats) -> Floats:
     """Each class's factor on the bounds. `totals` holds the classes' summed sample weights."""
-    weights = np.ones(len(classes))
+    weights: Floats = np.ones(len(classes))
     present = totals > 0
     if isinstance(rule, Mapping):
         names = classes.tolist()

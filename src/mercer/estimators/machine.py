@@ -80,7 +80,10 @@ class Machine:
     def normals(self, features: int) -> Matrix:
         """A linear model's weight vectors, as a sparse (function, feature) matrix."""
         assert isinstance(self.expansion, LinearExpansion)
-        normals, kept = sp.csr_array(self._by_function(self.expansion.normals)), self.expansion.layout.kept
+        normals, kept = (
+            sp.csr_array(self._by_function(self.expansion.normals)),
+            self.expansion.layout.kept,
+        )
         columns = normals.indices if kept is None else kept[normals.indices]
         return sp.csr_array((normals.data, columns, normals.indptr), (normals.shape[0], features))
 

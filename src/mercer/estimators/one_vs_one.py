@@ -10,6 +10,7 @@ from mercer.estimators.formulations import Fit, Formulation
 from mercer.estimators.pairs import pair_classes
 from mercer.estimators.probability import calibrate
 from mercer.gram.base import Gram
+from mercer.gram.cached import with_cache
 from mercer.gram.shared import PairBlocks
 from mercer.runtime.arrays import Floats, Indices
 from mercer.solver.certificate import Certificate
@@ -76,10 +77,13 @@ class OneVsOne:
         if self._previous is not None:
             start = np.concatenate([self._previous[j - 1, first], self._previous[i, second]])
         shared = self._blocks and self._blocks.pair(i, j)
-        arguments = shared or self._gram.subset(rows), y, self._weights[rows], control
+        gram = shared or self._gram.subset(rows)
+        if self._seed is not None:  # The folds read what the whole model has cached.
+            gram = with_cache(gram, control.cache_bytes)
+        arguments = gram, y, self._weights[rows], control
         fit = self._formulation.train(*arguments, start)
         if self._seed is not None:
-            self.sigmoids[:, pair] = calibrate(self._formulation, *arguments, fit, self._seed)
+            self.sigmoids[:, pair] = calibrate(*arguments, fit, self._seed)
         self._coefficients[j - 1, first] = fit.coefficients[: len(first)]
         self._coefficients[i, second] = fit.coefficients[len(first) :]
         self._fits[pair] = replace(fit, coefficients=np.empty(0))
@@ -88,7 +92,7 @@ class OneVsOne:
         return [self._fits[pair] for pair in range(len(self._pairs))]
 
     def support(self) -> Support:
-        used = self._coefficients.any(axis=0)
+        used = np.count_nonzero(self._coefficients, axis=0) > 0
         by_class = [members[used[members]] for members in self._members]
         rows, segments = np.concatenate(by_class), np.cumsum([0, *map(len, by_class)])
         return Support(rows, self._coefficients.take(rows, axis=1), segments)

@@ -1,10 +1,12 @@
 """One-vs-one arithmetic. Pair (i, j) has i < j, and its function is positive for class i."""
 
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from mercer.runtime.arrays import Floats, Indices
+from mercer.runtime.arrays import Floats, Indices, Mask
 
 
 @lru_cache(maxsize=8)
@@ -13,7 +15,7 @@ def pair_classes(classes: int) -> tuple[Indices, Indices]:
     return first, second
 
 
-def table(for_first: Floats, for_second: Floats, classes: int) -> Floats:
+def table(for_first: NDArray[Any], for_second: NDArray[Any], classes: int) -> NDArray[Any]:
     """Spread (pair, row) values into (class, opponent, row), with zeros on the diagonal."""
     first, second = pair_classes(classes)
     spread = np.zeros((classes, classes, for_first.shape[1]), for_first.dtype)
@@ -21,7 +23,7 @@ def table(for_first: Floats, for_second: Floats, classes: int) -> Floats:
     return spread
 
 
-def _votes(for_first: Floats, for_second: Floats, classes: int) -> Indices:
+def _votes(for_first: Mask, for_second: Mask, classes: int) -> Indices:
     return np.asarray(table(for_first, for_second, classes).sum(axis=1, dtype=np.int16))
 
 
@@ -48,6 +50,6 @@ def one_vs_rest(values: Floats, classes: int) -> Floats:
     return np.asarray(votes + confidence / (3 * (np.abs(confidence) + 1))).T
 
 
-def _unknown(values: Floats, error: Floats) -> Floats:
+def _unknown(values: Floats, error: Floats) -> Mask:
     """Signs that rounding or overflow in float32 may have turned."""
     return ~(np.abs(values) > error) | np.isinf(values)

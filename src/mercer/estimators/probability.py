@@ -1,105 +1,123 @@
 """Class probabilities: Platt's sigmoid for each pair of classes, and pairwise coupling."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
 from scipy.special import expit
 
-from mercer.estimators.formulations import Fit, Formulation, NoSuchModel
+from mercer.estimators.formulations import CClassification, Fit
 from mercer.estimators.pairs import table
 from mercer.gram.base import Gram
-from mercer.runtime.arrays import Floats
-from mercer.solver.control import Control
+from mercer.runtime.arrays import Floats, Indices, Mask
+from mercer.runtime.jit import compiled
+from mercer.solver.control import SMALL, Control
 
-import os
-FOLDS = int(os.environ.get("FOLDS", 5))
-# The folds' decisions only place a sigmoid of two parameters, whose sampling error is far larger.
-_FOLD_TOL = float(os.environ.get("FTOL", 0.1))
+FOLDS = 3
+# The held-out decisions only place a sigmoid of two parameters, so the folds need no tighter
+# tolerance than this, and stop once this many rows of each class have been held out.
+_FOLD_TOL, _ENOUGH_ROWS = 0.05, 200
 _LEAST_PROBABILITY = 1e-7
 
 
 def calibrate(
-    formulation: Formulation,
-    gram: Gram,
-    y: Floats,
-    weights: Floats,
-    control: Control,
-    fit: Fit,
-    seed: int,
+    gram: Gram, y: Floats, weights: Floats, control: Control, fit: Fit, seed: int
 ) -> tuple[float, float]:
     """A and B of P(y = +1) = 1 / (1 + exp(A·f + B))."""
     rows = np.arange(len(y))
-    decisions = None
+    decisions = _decisions(gram, rows, rows, fit)
     if min(np.count_nonzero(y > 0), np.count_nonzero(y < 0)) >= FOLDS:
-        decisions = _held_out_decisions(formulation, gram, y, weights, control, fit, seed)
-    if decisions is None:
-        decisions = _decisions(gram, rows, rows, fit)
-    return _fit_sigmoid(decisions, y > 0, weights)
+        held = _cross_validate(gram, y, weights, control, fit, seed, decisions)
+        decisions, y, weights = decisions[held], y[held], weights[held]
+    # Standardised, so that decisions that barely vary are fitted as well as any.
+    centre, spread = decisions.mean(), decisions.std() or 1.0
+    positives, negatives = weights[y > 0].sum(), weights[y < 0].sum()
+    # Platt's targets stop short of 0 and 1, which keeps the slope finite.
+    targets = np.where(y > 0, (positives + 1) / (positives + 2), 1 / (negatives + 2))
+    slope, offset = _fit_logistic((decisions - centre) / spread, targets, weights / weights.sum())
+    return float(-slope / spread), float(slope * centre / spread - offset)
 
 
-def _decisions(gram: Gram, rows: Floats, trained: Floats, fit: Fit) -> Floats:
+def _decisions(gram: Gram, rows: Indices, trained: Indices, fit: Fit) -> Floats:
     support = fit.coefficients != 0
-    if not support.any():
+    if not (support.any() and len(rows)):
         return np.full(len(rows), fit.intercept)
-    sums, _ = gram.product(rows, trained[support], fit.coefficients[support], np.float64)
+    operands = rows, trained[support], fit.coefficients[support]
+    sums, error = gram.product(*operands, np.float64 if len(gram) <= SMALL else gram.precision)
+    if error is not None and np.median(error) > 1:
+        sums, _ = gram.product(*operands, np.float64)
     return sums + fit.intercept
 
 
-def _held_out_decisions(
-    formulation: Formulation,
+def _cross_validate(
     gram: Gram,
     y: Floats,
     weights: Floats,
     control: Control,
     fit: Fit,
     seed: int,
-) -> Floats | None:
-    """Each fold starts from the whole model. None if some fold has no model."""
+    decisions: Floats,
+) -> Mask:
+    """Replace the decisions with held-out ones, and return the rows for which that was done.
+
+    Leaving out a row that is no support vector changes nothing, so one far from the margin already
+    has its held-out decision. Only the nearest rows are refitted, starting from the whole model.
+    """
     control = replace(control, tol=max(control.tol, _FOLD_TOL), polish=False, report=None)
-    order = np.random.default_rng(seed).permutation(len(y))
-    fold_of = np.empty(len(y), int)
-    fold_of[order[y[order].argsort(kind="stable")]] = np.arange(len(y)) % FOLDS
-    decisions = np.empty(len(y))
+    random = np.random.default_rng(seed)
+    fold_of, near = np.empty(len(y), int), np.zeros(len(y), bool)
+    for sign in 1, -1:
+        members = np.flatnonzero(y == sign)
+        support = fit.coefficients[members] != 0
+        # Dealt out from the margin outward, so that every fold gets its share of the near rows.
+        distance = np.where(support, -random.random(len(members)), np.abs(decisions[members]))
+        order = members[distance.argsort()]
+        fold_of[order] = np.arange(len(order)) % FOLDS
+        near[order[: 2 * np.count_nonzero(support) + 50]] = True
+
     for fold in range(FOLDS):
-        held, kept = np.flatnonzero(fold_of == fold), np.flatnonzero(fold_of != fold)
-        try:
-            part = formulation.train(
-                gram.subset(kept), y[kept], weights[kept], control, fit.coefficients[kept]
-            )
-        except NoSuchModel:
-            return None
+        held, kept = (np.flatnonzero(near & side) for side in (fold_of == fold, fold_of != fold))
+        part = CClassification(fit.C).train(
+            gram.subset(kept), y[kept], weights[kept], control, fit.coefficients[kept]
+        )
         decisions[held] = _decisions(gram, held, kept, part)
-    return decisions
-
-
-def _fit_sigmoid(decisions: Floats, positive: Floats, weights: Floats) -> tuple[float, float]:
-    """Newton's method on the log loss, with Platt's targets, which stop short of 0 and 1."""
-    positives, negatives = weights[positive].sum(), weights[~positive].sum()
-    target = np.where(positive, (positives + 1) / (positives + 2), 1 / (negatives + 2))
-    # Standardised, so that decisions that barely vary are fitted as well as any.
-    centre, spread = decisions.mean(), decisions.std() or 1.0
-    features = np.array([(decisions - centre) / spread, np.ones(len(decisions))])
-    weights = weights / weights.sum()
-
-    def loss(logits: Floats) -> float:
-        return float(weights @ (np.logaddexp(0, logits) - target * logits))
-
-    line = np.array([0.0, np.log((positives + 1) / (negatives + 1))])
-    current = loss(line @ features)
-    for _ in range(100):
-        chance = expit(line @ features)
-        gradient = features @ (weights * (chance - target))
-        hessian = features * (weights * chance * (1 - chance)) @ features.T + 1e-14 * np.eye(2)
-        step = np.linalg.solve(hessian, gradient)
-        if gradient @ step < 1e-13:
+        done = fold_of <= fold
+        if min(np.count_nonzero(y[done] > 0), np.count_nonzero(y[done] < 0)) >= _ENOUGH_ROWS:
             break
-        while (trial := loss((line - step) @ features)) > current and gradient @ step > 1e-13:
-            step /= 2
-        line, current = line - step, trial
-    return float(-line[0] / spread), float(line[0] * centre / spread - line[1])
+    return done
 
 
-def couple(values: Floats, A: Floats, B: Floats, present: Floats) -> Floats:
+@compiled
+def _fit_logistic(x: Floats, targets: Floats, weights: Floats) -> tuple[float, float]:
+    """The slope and offset of least log loss, by Newton steps that are halved if they overshoot."""
+    slope = offset = slope_step = offset_step = 0.0
+    best = math.inf
+    for _ in range(200):
+        loss = by_slope = by_offset = cross = 0.0
+        slope_curve = offset_curve = 1e-14
+        for i in range(len(x)):
+            logit = slope * x[i] + offset
+            tail = math.exp(-abs(logit))
+            loss += weights[i] * (max(logit, 0) + math.log1p(tail) - targets[i] * logit)
+            miss = weights[i] * ((1 if logit > 0 else tail) / (1 + tail) - targets[i])
+            curve = weights[i] * tail / (1 + tail) ** 2
+            by_slope, by_offset = by_slope + miss * x[i], by_offset + miss
+            slope_curve, offset_curve = slope_curve + curve * x[i] ** 2, offset_curve + curve
+            cross += curve * x[i]
+        if not loss < best + 1e-14:
+            slope_step, offset_step = slope_step / 2, offset_step / 2
+            slope, offset = slope + slope_step, offset + offset_step
+            continue
+        best, determinant = loss, slope_curve * offset_curve - cross**2
+        slope_step = (offset_curve * by_slope - cross * by_offset) / determinant
+        offset_step = (slope_curve * by_offset - cross * by_slope) / determinant
+        slope, offset = slope - slope_step, offset - offset_step
+        if by_slope * slope_step + by_offset * offset_step < 1e-10:
+            break
+    return slope, offset
+
+
+def couple(values: Floats, A: Floats, B: Floats, present: Mask) -> Floats:
     """(row, class) probabilities from (pair, row) decisions; 0 for a class that had no weight.
 
     The second method of Wu, Lin and Weng (2004): minimise Σ (rⱼᵢ pᵢ − rᵢⱼ pⱼ)² with Σ p = 1.

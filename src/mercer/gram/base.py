@@ -11,7 +11,6 @@ from mercer.gram.tiles import Panels
 from mercer.runtime.arrays import Floats, Indices, Matrix, Precision
 from mercer.runtime.memory import aligned_empty
 
-
 # From this much work an entry on, it pays to keep kernel values and read them back.
 DEAR_ENTRY = 2.5
 
@@ -26,6 +25,7 @@ class Gram(ABC):
     entry_work: float
     definite: bool  # Known to be positive semi-definite.
     precision: Precision  # The lowest that is fit to steer by.
+    cached = False
 
     def __len__(self) -> int:
         return len(self.diagonal)
@@ -83,6 +83,7 @@ class Subset(Gram):
         self._whole, self._ids = whole, ids
         self.diagonal, self.entry_work = whole.diagonal[ids], whole.entry_work
         self.definite, self.precision = whole.definite, whole.precision
+        self.cached = whole.cached
 
     @property
     def rounding(self) -> Rounding | None:

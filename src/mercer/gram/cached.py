@@ -9,7 +9,7 @@ from mercer.runtime.arrays import Floats, Indices, Precision
 
 def with_cache(gram: Gram, most_bytes: float) -> Gram:
     lines = int(min(len(gram), most_bytes / len(gram) / np.dtype(gram.precision).itemsize))
-    return CachedGram(gram, lines) if gram.dear and lines else gram
+    return CachedGram(gram, lines) if gram.dear and lines and not gram.cached else gram
 
 
 class CachedGram(Gram):
@@ -18,6 +18,8 @@ class CachedGram(Gram):
     Nothing is evicted: the solver cycles through its free variables, and a cycle longer than the
     cache would evict each row just before its next use.
     """
+
+    cached = True
 
     def __init__(self, inner: Gram, lines: int) -> None:
         self._inner, self._used = inner, 0
@@ -67,6 +69,9 @@ class CachedGram(Gram):
         vectors = np.array([weights, risk] if rounding.relative else [weights])
         sums = gather.sums(self._store, lines, rows, vectors)
         return sums[0], (sums[1] if rounding.relative else risk.sum()) * rounding.sensitivity[rows]
+
+    def first_copies(self, rows: Indices, tags: Floats) -> Indices:
+        return self._inner.first_copies(rows, tags)
 
     def factor(self, rows: Indices, most_rank: int) -> Floats | None:
         return self._inner.factor(rows, most_rank)

@@ -18,6 +18,7 @@ KernelFunction = Callable[[Any, Any], Any]
 
 _MOST_ENTRIES = 2**21  # In one call of the function.
 _DIAGONAL_BLOCK = 64
+_FEW_ROWS = 128
 _FUNCTION_WORK = 10.0
 
 
@@ -45,10 +46,6 @@ def evaluate(function: KernelFunction, left: Any, right: Any) -> Floats:
     if not np.isfinite(values).all():
         raise ValueError("The kernel function returned NaN or infinity.")
     return values
-
-
-def _segment_sums(values: Floats, weights: Floats, segments: Indices) -> Floats:
-    return np.array([weights[:, a:b] @ values[:, a:b].T for a, b in pairwise(segments)])
 
 
 class StoredGram(Source):
@@ -81,10 +78,27 @@ class StoredExpansion:
         return 2.0 * len(self.points)
 
     def sums(self, X: Any, precision: Precision) -> tuple[Floats, Floats | None]:
-        return _segment_sums(X.take(self.points, axis=1), self.weights, self.segments), None
+        values, parts = X.take(self.points, axis=1), pairwise(self.segments)
+        return np.array([self.weights[:, a:b] @ values[:, a:b].T for a, b in parts]), None
 
 
-class FunctionGram(Source):
+def function_gram(function: KernelFunction, X: Any) -> Source:
+    return (_WholeFunctionGram if count_rows(X) <= _FEW_ROWS else _FunctionGram)(function, X)
+
+
+class _WholeFunctionGram(StoredGram):
+    """On a few rows the function is called as scikit-learn calls it: against all of them."""
+
+    def __init__(self, function: KernelFunction, X: Any) -> None:
+        super().__init__(np.ascontiguousarray(evaluate(function, X, X)))
+        self._function, self._X = function, X
+
+    def expansion(self, points: Indices, weights: Floats, segments: Indices) -> Expansion:
+        stored = StoredExpansion(points, weights, segments)
+        return FunctionExpansion(self._function, copy.deepcopy(self._X), stored)
+
+
+class _FunctionGram(Source):
     """Calls the function on blocks of rows, which may be anything that it understands."""
 
     def __init__(self, function: KernelFunction, X: Any) -> None:
@@ -108,24 +122,21 @@ class FunctionGram(Source):
         return np.concatenate(values), None
 
     def expansion(self, points: Indices, weights: Floats, segments: Indices) -> Expansion:
-        kept = copy.deepcopy(take_rows(self._X, points))
-        return FunctionExpansion(self._function, kept, weights, segments)
+        # One row is kept even if none supports the model: a function may not take zero.
+        kept = copy.deepcopy(take_rows(self._X, points if len(points) else np.arange(1)))
+        stored = StoredExpansion(np.arange(len(points)), weights, segments)
+        return FunctionExpansion(self._function, kept, stored)
 
 
 @dataclass(frozen=True)
 class FunctionExpansion:
     function: KernelFunction
-    points: Any
-    weights: Floats
-    segments: Indices
+    rows: Any
+    stored: StoredExpansion
 
     @property
     def row_work(self) -> float:
-        return _FUNCTION_WORK * self.weights.shape[1]
+        return _FUNCTION_WORK * count_rows(self.rows)
 
     def sums(self, X: Any, precision: Precision) -> tuple[Floats, Floats | None]:
-        if self.weights.size:
-            values = evaluate(self.function, X, self.points)
-        else:
-            values = np.empty((count_rows(X), 0))
-        return _segment_sums(values, self.weights, self.segments), None
+        return self.stored.sums(evaluate(self.function, X, self.rows), precision)

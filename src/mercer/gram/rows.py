@@ -55,10 +55,12 @@ class Packed(NamedTuple):
 def pack(X: Matrix) -> Packed:
     if isinstance(X, np.ndarray):
         count, width = X.shape
-        values = np.require(X, requirements="CAW").reshape(-1)
+        values = np.require(X, requirements=["C", "A", "W"]).reshape(-1)
         starts = np.arange(count + 1) * width
         return Packed(values, _NO_COLUMNS, starts, np.zeros(count), width, width, True)
-    return _pack_sparse(np.require(X.data, requirements="CAW"), X.indices, X.indptr, X.shape[1])
+    return _pack_sparse(
+        np.require(X.data, requirements=["C", "A", "W"]), X.indices, X.indptr, X.shape[1]
+    )
 
 
 def _pack_sparse(values: Floats, columns: Indices, starts: Indices, width: int) -> Packed:
@@ -133,7 +135,7 @@ class Layout:
 
 def _median(sample: Floats) -> Floats:
     middle = len(sample) // 2
-    return np.sort(sample, axis=0)[middle].copy()
+    return np.array(np.sort(sample, axis=0)[middle])
 
 
 def _renumber(X: Matrix, kept: Indices) -> Matrix:

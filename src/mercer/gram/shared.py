@@ -1,5 +1,7 @@
 """Kernel values that pairs of classes share."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from mercer.gram.base import Gram
@@ -11,7 +13,7 @@ from mercer.runtime.threads import run_all
 class PairBlocks:
     """Holds each class's own block, so that a pair computes only the block between its two."""
 
-    def __init__(self, gram: Gram, members: list[Indices], most_rows: int) -> None:
+    def __init__(self, gram: Gram, members: Sequence[Indices], most_rows: int) -> None:
         self._gram, self._members, self._most_rows = gram, members, most_rows
         self._own: dict[int, Floats] = {}
         smallest = min(map(len, members))

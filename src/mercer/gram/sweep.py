@@ -12,7 +12,7 @@ from mercer.runtime.threads import check_cancelled, run_all, spans, task_size
 
 # From this width on, BLAS makes the dot products of dense rows.
 BLAS_WIDTH = 64
-_BLAS_ROWS, _BLAS_POINTS = 256, 512
+_BLAS_ROWS, _BLAS_ENTRIES = 256, 2**17
 _NO_SUMS = np.empty((0, 0))
 
 
@@ -86,8 +86,10 @@ def _sweep(
 
         def work(span: slice) -> None:
             left, space = _gather(rows, row_ids[span]), tiles.workspace(rows, 0, precision)
-            buffer = np.zeros(min(len(right), _BLAS_POINTS) * len(left) + lanes, precision)
-            for strip in spans(len(right), _BLAS_POINTS):
+            length = _BLAS_ENTRIES // len(left)
+            buffer = np.empty(min(len(right), length) * len(left) + lanes, precision)
+            buffer[-lanes:] = 0
+            for strip in spans(len(right), length):
                 check_cancelled()
                 dots = buffer[: len(right[strip]) * len(left)].reshape(-1, len(left))
                 evaluate(span, strip, np.matmul(right[strip], left.T, out=dots), space)
@@ -103,5 +105,7 @@ def _sweep(
 
 
 def _gather(rows: Packed, ids: Indices) -> Floats:
-    everything = len(ids) == len(rows.offsets) and (ids[1:] > ids[:-1]).all()
-    return np.asarray(rows.matrix() if everything else rows.matrix().take(ids, axis=0))
+    """The rows as a matrix, which is a view if they are consecutive."""
+    if len(ids) and ids[-1] - ids[0] == len(ids) - 1 and (ids[1:] > ids[:-1]).all():
+        return np.asarray(rows.matrix()[ids[0] : ids[-1] + 1])
+    return np.asarray(rows.matrix().take(ids, axis=0))

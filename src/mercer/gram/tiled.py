@@ -10,7 +10,7 @@ from mercer.gram.base import DEAR_ENTRY, Expansion, Source
 from mercer.gram.copies import first_copies
 from mercer.gram.rounding import Rounding, roundings, sensitivity, suits_float32
 from mercer.gram.rows import Layout, Packed
-from mercer.kernels.formula import DOT, EXP, POWER, SQUARED_DISTANCE, Formula
+from mercer.kernels.formula import DOT, EXP, SQUARED_DISTANCE, Formula
 from mercer.kernels.standard import Elementwise
 from mercer.runtime.arrays import Floats, Indices, Matrix, Precision
 
@@ -33,6 +33,10 @@ class Rows:
     def single(self) -> Packed:
         with np.errstate(over="ignore"):  # Such a row's bound overflows too, so it is redone.
             return self.double.astype(np.float32)
+
+    @cached_property
+    def matrix(self) -> Matrix:
+        return self.double.matrix()
 
     def __getitem__(self, precision: Precision) -> Packed:
         return self.single if precision is np.float32 else self.double
@@ -148,14 +152,13 @@ class TiledGram(Source):
 def _diagonal(formula: Formula, squared_norms: Floats) -> Floats:
     if formula.map == EXP:
         return np.ones(len(squared_norms))
-    argument = formula.scale * squared_norms + formula.shift
     reach = abs(formula.scale) * squared_norms.max() + abs(formula.shift)
     if not reach**formula.degree < 1e290:
         raise ValueError(
             "The kernel's values overflow float64. Scale the features (for instance with "
             "StandardScaler), or lower degree or gamma."
         )
-    return argument**formula.degree if formula.map == POWER else np.tanh(argument)
+    return formula.apply(squared_norms)
 
 
 @dataclass(frozen=True)
@@ -173,9 +176,28 @@ class TiledExpansion:
 
     def sums(self, X: Matrix, precision: Precision) -> tuple[Floats, Floats | None]:
         packed = self.frame.layout.pack(X)
+        if X.shape[0] == 1 and self.frame.formula.base == DOT:
+            return self._one_row(packed), None
         rows = self.frame.rows(packed, packed.squared_norms())
         row_ids, point_ids = np.arange(X.shape[0]), np.arange(self.weights.shape[1])
         precision = np.float64 if self.precision is np.float64 else precision
         return self.frame.sums(
             rows, row_ids, self.points, point_ids, self.weights, self.segments, precision
         )
+
+    def _one_row(self, packed: Packed) -> Floats:
+        """By a matrix-vector product, since a tile would compute a whole panel for it."""
+        formula, points = self.frame.formula, self.points.double
+        row = (
+            packed.values
+            if packed.dense
+            else np.bincount(packed.columns, packed.values, points.width)
+        )
+        base = self.points.matrix @ row[: points.width] + points.offsets
+        if formula.map == EXP:
+            base -= 0.5 * packed.values @ packed.values
+        terms = self.weights * formula.apply(base)
+        sums = np.zeros((len(self.segments) - 1, len(terms), 1))
+        filled = self.segments[1:] > self.segments[:-1]
+        sums[filled, :, 0] = np.add.reduceat(terms, self.segments[:-1][filled], axis=1).T
+        return sums

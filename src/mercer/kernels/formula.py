@@ -2,6 +2,10 @@
 
 from typing import NamedTuple
 
+import numpy as np
+
+from mercer.runtime.arrays import Floats
+
 DOT, SQUARED_DISTANCE = range(2)
 POWER, EXP, TANH = range(3)
 
@@ -14,3 +18,10 @@ class Formula(NamedTuple):
     scale: float
     shift: float = 0.0
     degree: int = 1
+
+    def apply(self, base: Floats) -> Floats:
+        """The kernel's values from its base's. The tile loop has this in vector form."""
+        argument = self.scale * base + self.shift
+        if self.map == POWER:
+            return argument**self.degree
+        return np.exp(argument) if self.map == EXP else np.tanh(argument)

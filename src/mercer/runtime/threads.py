@@ -67,7 +67,7 @@ if hasattr(os, "register_at_fork"):
 def _count_threads(n_jobs: int | None) -> int:
     if n_jobs is not None:
         return min(n_jobs, _MOST_THREADS) if n_jobs > 0 else max(1, core_count() + 1 + n_jobs)
-    openmp_threads = [library.num_threads for library in _libraries("openmp")]
+    openmp_threads = [library.get_num_threads() for library in _libraries("openmp")]
     limit: int = min([core_count(), *_process.blas_threads, *openmp_threads])
     # joblib's process workers are given a limit; its thread workers are not.
     in_worker = joblib.parallel.get_active_backend()[0].nesting_level
@@ -83,7 +83,7 @@ def using_threads(n_jobs: int | None) -> Iterator[None]:
     process, budget = _process, _thread.budget
     with process.lock:
         if not process.callers:
-            process.blas_threads = [library.num_threads for library in _libraries("blas")]
+            process.blas_threads = [library.get_num_threads() for library in _libraries("blas")]
             for library in _libraries("blas"):
                 library.set_num_threads(1)
         process.callers += 1
@@ -108,14 +108,14 @@ def check_cancelled() -> None:
         raise CancelledError
 
 
-def run_all(work: Callable[[Task], object], tasks: Sequence[Task], most: int | None = None) -> None:
-    """Do every task, on this thread and its helpers, at most `most` at a time.
+def run_all(work: Callable[[Task], object], tasks: Sequence[Task]) -> None:
+    """Do every task, on this thread and its helpers.
 
     Threads left over go to the tasks' own calls of `run_all`. An error or Ctrl-C stops all the
     threads before it is raised.
     """
     budget = _thread.budget
-    threads = min(budget, len(tasks), most or budget)
+    threads = min(budget, len(tasks))
     if threads <= 1:
         for task in tasks:
             check_cancelled()

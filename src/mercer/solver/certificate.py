@@ -35,7 +35,7 @@ class Ends:
     def middle(self) -> Floats:
         """The middle of each group's interval, or its finite end."""
         rise = np.where(np.isfinite(self.rise), self.rise, self.fall)
-        return (rise + np.where(np.isfinite(self.fall), self.fall, rise)) / 2
+        return np.asarray((rise + np.where(np.isfinite(self.fall), self.fall, rise)) / 2)
 
 
 _NO_RISE, _NO_FALL = np.array([-np.inf, 0]), np.array([np.inf, 0])
@@ -60,7 +60,9 @@ def noise(problem: Problem, beta: Floats, norms: Floats) -> float:
         return 0.0
     norms = norms.take(support, mode="wrap")
     terms = beta[support] * norms
-    return EPSILON * float(np.sqrt(terms @ terms) * norms.max() + abs(problem.target[support]).max())
+    return EPSILON * float(
+        np.sqrt(terms @ terms) * norms.max() + abs(problem.target[support]).max()
+    )
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 
 # Problems of up to this many rows are solved in float64 throughout, and polished to this gap.
 SMALL, _POLISHED = 500, 1e-12
+# SMO aims at this share of the goal, to leave room for the rounding of its own residuals.
+AIM = 0.9
 
 
 @dataclass(frozen=True)

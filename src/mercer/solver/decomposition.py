@@ -10,7 +10,7 @@ from mercer.runtime.arrays import Floats, Indices
 from mercer.runtime.memory import aligned_empty
 from mercer.runtime.threads import check_cancelled
 from mercer.solver.certificate import Ends, Solution, conclude
-from mercer.solver.control import SMALL, Control, Outcome
+from mercer.solver.control import AIM, SMALL, Control, Outcome
 from mercer.solver.interior import affordable_rank, interior_point
 from mercer.solver.newton import MOST_VARIABLES, newton, newton_work
 from mercer.solver.picker import Picker
@@ -20,8 +20,6 @@ from mercer.solver.smo import Block, WorkingSet, smo
 
 # The share of the gap that a round leaves: on part of the active variables, and on all of them.
 _PART_ROUND, _WHOLE_ROUND = 0.15, 1e-4
-# Rounds aim at this share of the goal, to leave room for float64's correction.
-_AIM = 0.9
 # float32 is not trusted to shrink the gap by more than this between two corrections.
 _FLOAT32_REACH = 1e-5
 _PATIENCE = 3
@@ -92,7 +90,7 @@ class Decomposition:
                 return
             self.best_gap = min(self.best_gap, ends.gap)
             if not self._review():
-                self._round(ends, _AIM * goal)
+                self._round(ends, AIM * goal)
             ends = self.shard.ends()
 
     def _must_stop(self) -> bool:
@@ -144,16 +142,9 @@ class Decomposition:
         return Block(values, values.diagonal())
 
     def _newton(self, free: Indices) -> None:
-        self.creeping = 0
-        if not 1 < len(free) <= MOST_VARIABLES:
-            return
-        problem, shard = self.problem, self.shard
-        rows = free % problem.rows
-        block = self.gram.block(rows, rows, np.float64)
-        group = np.searchsorted(problem.edges, free, "right")
-        bounds = problem.lower[free], problem.upper[free]
-        shard.move(free, newton(block, shard.residuals(free), shard.beta[free], *bounds, group))
-        self.work += newton_work(len(free))
+        self.creeping, shard = 0, self.shard
+        shard.move(free, newton(self.problem, self.gram, shard.beta, free, shard.residuals(free)))
+        self.work += newton_work(min(len(free), MOST_VARIABLES))
 
     def _review(self) -> bool:
         """Each time that an unusually long solve doubles its work, try other means.

@@ -1,22 +1,25 @@
-"""A problem that fits one working set: one call of SMO in float64, and none of the outer loop."""
+"""A problem that fits one working set: SMO in float64, with none of the outer loop."""
 
 import time
 
 import numpy as np
 
 from mercer.gram.base import Gram
-from mercer.runtime.arrays import Floats
+from mercer.runtime.arrays import Floats, Indices
 from mercer.runtime.memory import aligned_empty
 from mercer.solver.certificate import Ends, Solution, barriers, conclude, noise
-from mercer.solver.control import SMALL, Control, Outcome
+from mercer.solver.control import AIM, SMALL, Control, Outcome
+from mercer.solver.newton import newton, newton_work
 from mercer.solver.problem import Problem
 from mercer.solver.smo import Block, WorkingSet, smo
 
 MOST_DIRECT = 2048  # Variables.
 # A problem that needs more steps a variable than this needs the outer loop's other methods.
 _STEPS_A_VARIABLE = 12
-_AIM = 0.9
-# The residuals are one update old, so they are trusted only well above their rounding.
+_MOST_PASSES = 5
+# SMO has mostly found which variables are free once it has cut the gap to this share.
+_FIRST_PASS = 1e-4
+# The residuals are updated, not recomputed, so they are trusted only well above their rounding.
 _CLEAR_OF_NOISE = 1e3
 
 
@@ -24,47 +27,65 @@ def solve_directly(
     problem: Problem, gram: Gram, control: Control, beta: Floats
 ) -> Solution | tuple[Floats, int, float]:
     """The solution; or else the β to go on from, with the steps and work spent on it."""
-    count = len(beta)
-    if count > MOST_DIRECT or time.monotonic() >= control.deadline:
+    if len(beta) > MOST_DIRECT or time.monotonic() >= control.deadline:
         return beta, 0, 0.0
-    variables = np.arange(count)
+    variables = np.arange(len(beta))
     chosen = WorkingSet.of(problem, variables, beta)
-    rows = chosen.variables % problem.rows
-    panels = gram.panels(rows)
-    if panels is not None:
-        block = Block(aligned_empty((len(rows),) * 2, np.float64), gram.diagonal[rows], panels)
-    elif problem.rows <= SMALL or not gram.dear:
-        values = gram.block(rows, rows, np.float64)
-        block = Block(values, values.diagonal())
-    else:
+    block = _block(gram, chosen.variables % problem.rows)
+    if block is None:
         return beta, 0, 0.0
 
-    norms, residual, start_noise = np.sqrt(np.abs(gram.diagonal)), problem.target, 0.0
-    if beta.any():
-        weights, start_noise = problem.by_row(beta), noise(problem, beta, norms)
-        support = np.flatnonzero(weights != 0)
-        values, _ = gram.product(variables[: problem.rows], support, weights[support], np.float64)
-        residual = (residual.reshape(-1, problem.rows) - values).ravel()
-
-    steps, most = 0, min(_STEPS_A_VARIABLE * count + 200, control.max_steps)
-    for passes_left in 3, 2, 1, 0:  # The goal can move with the solution.
+    norms = np.sqrt(np.abs(gram.diagonal))
+    residual = _less_product(problem, gram, problem.target, beta)
+    start_noise = noise(problem, beta, norms)
+    steps, most = 0, min(_STEPS_A_VARIABLE * len(beta) + 200, control.max_steps)
+    for passes in range(_MOST_PASSES + 1):
         rise, fall = barriers(problem, beta, slice(None))
         ends = Ends.of(residual + rise, residual + fall, problem.groups)
-        rounding = max(start_noise, noise(problem, beta, norms))
+        rounding = max(start_noise, noise(problem, beta, norms)) if passes else start_noise
         goal = control.goal(problem.rows, problem.unit(ends.middle), rounding)
         if control.report:
             control.report(steps, ends.gap, goal)
-        if ends.gap <= goal or steps >= most or not passes_left:
+        if ends.gap <= goal or steps >= most or passes == _MOST_PASSES:
             break
-        if goal == rounding:  # The tolerance has no scale yet, as before a margin has formed.
-            goal = max(goal, control.tol * ends.gap)
+
+        aim = AIM * goal if passes else max(AIM * goal, _FIRST_PASS * ends.gap)
         before = chosen.beta.copy()
-        steps += smo(chosen, block, residual[chosen.variables], ends.gap, _AIM * goal, most - steps)
+        steps += smo(chosen, block, residual[chosen.variables], ends.gap, aim, most - steps)
         beta = chosen.beta[chosen.real]
         residual = residual - block.times(chosen.beta - before)[chosen.real]
+        # Polishing by SMO would take about twice its steps again.
+        if aim > goal and steps < most:
+            free = chosen.free()
+            if newton_work(len(free)) < 2 * steps * block.step_work():
+                before = beta.copy()
+                beta[free] = newton(problem, gram, beta, free, residual[free])
+                chosen.beta[chosen.real] = beta
+                residual = _less_product(problem, gram, residual, beta - before)
 
     if ends.gap <= goal:
         solution = conclude(problem, control, beta, variables, residual, ends, rounding, steps)
         if solution.outcome is Outcome.OPTIMAL and _CLEAR_OF_NOISE * rounding < solution.tolerance:
             return solution
     return beta, steps, steps * block.step_work()
+
+
+def _block(gram: Gram, rows: Indices) -> Block | None:
+    """None where a whole block would cost more than decomposition."""
+    panels = gram.panels(rows)
+    if panels is not None:
+        return Block(aligned_empty((len(rows), len(rows)), np.float64), gram.diagonal[rows], panels)
+    if len(gram) > SMALL and gram.dear:
+        return None
+    values = gram.block(rows, rows, np.float64)
+    return Block(values, values.diagonal())
+
+
+def _less_product(problem: Problem, gram: Gram, residual: Floats, change: Floats) -> Floats:
+    """residual − K·change"""
+    weights = problem.by_row(change)
+    points = np.flatnonzero(weights != 0)
+    if not len(points):
+        return residual
+    values, _ = gram.product(np.arange(problem.rows), points, weights[points], np.float64)
+    return (residual.reshape(-1, problem.rows) - values).ravel()

@@ -47,7 +47,8 @@ def interior_point(problem: Problem, factor: Floats, stop: Callable[[], bool]) -
     binding = np.zeros((2, count), bool)
 
     def position() -> Floats:
-        return np.where(room[0] < room[1], problem.lower + room[0], problem.upper - room[1])
+        beta: Floats = np.where(room[0] < room[1], problem.lower + room[0], problem.upper - room[1])
+        return beta
 
     for _ in range(_MOST_ITERATIONS):
         if stop():

@@ -3,8 +3,10 @@
 import numpy as np
 from scipy.linalg import blas, lapack
 
+from mercer.gram.base import Gram
 from mercer.runtime.arrays import EPSILON, Floats, Indices
 from mercer.runtime.threads import check_cancelled
+from mercer.solver.problem import Problem
 
 MOST_VARIABLES = 2048
 
@@ -14,15 +16,17 @@ def newton_work(free: int) -> float:
     return 2e5 + 0.02 * free**3 + 0.1 * free * (3e4 + 0.5 * free**2)
 
 
-def newton(
-    block: Floats, residual: Floats, beta: Floats, lower: Floats, upper: Floats, group: Indices
-) -> Floats:
-    """β moved to the minimum over these variables, each held at the first bound that it meets.
+def newton(problem: Problem, gram: Gram, beta: Floats, free: Indices, residual: Floats) -> Floats:
+    """New values for some free variables: the minimum over them, each held at a bound it meets.
 
     With K = L Lᵀ, the step is L⁻ᵀ times the part of L⁻¹g that no constraint forbids. Holding a
     variable adds one constraint, so K is factorised once.
     """
-    count = len(beta)
+    count, beta, lower, upper = len(free), beta[free], problem.lower[free], problem.upper[free]
+    if not 1 < count <= MOST_VARIABLES:
+        return beta
+    block = gram.block(free % problem.rows, free % problem.rows, np.float64)
+    group = np.searchsorted(problem.edges, free, "right")
     diagonal = np.abs(block.diagonal())
     # Just enough to factorise a singular block. Along its null space, steps run to a bound.
     ridge = 4 * count * EPSILON * np.where(diagonal > 0, diagonal, diagonal.max() * EPSILON)

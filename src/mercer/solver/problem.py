@@ -52,6 +52,8 @@ class Problem:
         if guess is None and not any(self.totals):
             return np.zeros(len(self.target))
         beta = np.zeros(len(self.target)) if guess is None else guess.clip(self.lower, self.upper)
+        for bound in self.lower, self.upper:  # A rescaled guess misses its bounds by a rounding.
+            np.copyto(beta, bound, where=np.abs(beta - bound) <= 1e-12 * np.abs(bound))
         for group, total in zip(self.groups, self.totals, strict=True):
             part = beta[group]
             missing = total - part.sum()

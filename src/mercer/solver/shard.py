@@ -1,5 +1,6 @@
 """The residuals g = t − Kβ of a problem's variables: updating, shrinking and certifying them."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -81,7 +82,7 @@ class Shard:
                 found.append(group.start + choose(violation, rise - fall, share))
                 values[found[-1]] = np.nan
         self.work += 10 * len(values)
-        return self.active[np.concatenate(found)]
+        return self.active.take(np.concatenate(found))
 
     def move(self, variables: Indices, beta: Floats) -> None:
         """Give some active variables new values."""
@@ -167,14 +168,15 @@ class Shard:
     ) -> Mask:
         """By Cauchy-Schwarz, a residual has moved by at most √K(x, x) times w's own move."""
         variables, points = residuals.variables, np.flatnonzero(change != 0)
-        safe = self.beta[variables] == 0
+        safe: Mask = self.beta[variables] == 0
         if np.count_nonzero(safe) < 4 * len(points):
             return np.zeros_like(safe)
         values, error = self._product(points, points, change[points], self.precision)
-        moved = np.sqrt(max(change[points] @ values + np.abs(change[points]) @ error, 0))
+        moved = math.sqrt(max(float(change[points] @ values + abs(change[points]) @ error), 0))
         reach = residuals.error + moved * self._norms[variables % self.problem.rows] + margin
         slack = self._slack(residuals, ends, *barriers(self.problem, self.beta, variables))
-        return safe & (slack > reach)
+        safe &= slack > reach
+        return safe
 
     def _park(self, residuals: _Residuals) -> _Parked:
         weights = self.problem.by_row(self.beta)

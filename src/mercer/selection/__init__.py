@@ -1,0 +1,1 @@
+"""Finding by experiment which kernel suits the data."""
