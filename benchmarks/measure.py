@@ -1,6 +1,9 @@
 """Time one library on one case, in a process of its own."""
 
-import importlib
+import importlib.util
+import os
+import subprocess
+import sys
 import time
 import warnings
 from concurrent.futures import ThreadPoolExecutor, wait
@@ -12,6 +15,17 @@ import scipy.sparse as sp
 from reference import dense, kkt_gap
 
 MODULES = {"mercer": "mercer", "scikit-learn": "sklearn.svm", "intelex": "sklearnex.svm"}
+
+
+def installed_peers():
+    return ["scikit-learn"] + ["intelex"] * bool(importlib.util.find_spec("sklearnex"))
+
+
+def clear_blas_settings():
+    """These would slow BLAS, which reads them as it loads. So start again without them."""
+    removed = [os.environ.pop(name, None) for name in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")]
+    if any(removed):
+        sys.exit(subprocess.call([sys.executable, *sys.argv]))
 
 
 @dataclass(frozen=True)

@@ -27,7 +27,7 @@ def kernel_matrix(model, A, B, gamma):
 def _class_sums(model, X, weights):
     """Σ coefficient·K over each class's support vectors, as (class, line of dual_coef_, row)."""
     gamma = model.gamma
-    if gamma == "scale":
+    if gamma == "scale" and not callable(model.kernel):
         mean = np.average(dense(X).mean(axis=1), weights=weights)
         gamma = 1 / np.average(((dense(X) - mean) ** 2).sum(axis=1), weights=weights)
     coefficients = dense(model.dual_coef_).astype(float)

@@ -4,7 +4,6 @@ uv run --group bench benchmarks/run.py DATA_FOLDER [--case NAME ...] [--peer NAM
 """
 
 import argparse
-import importlib.util
 import multiprocessing
 import os
 import sys
@@ -13,7 +12,7 @@ from statistics import geometric_mean
 import numpy as np
 import scipy.sparse as sp
 from cases import CASES
-from measure import Variant, best_time, measure
+from measure import Variant, best_time, clear_blas_settings, installed_peers, measure
 
 TOL = 1e-3
 HEADER = (
@@ -101,7 +100,7 @@ def compare(case, options, rates):
 
 
 def main():
-    installed = ["scikit-learn"] + ["intelex"] * bool(importlib.util.find_spec("sklearnex"))
+    installed = installed_peers()
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("folder", help="the folder of .npz data sets")
     names = [case.name for case in CASES] + sorted({case.group for case in CASES})
@@ -114,8 +113,7 @@ def main():
         help="seconds after which a peer that is already behind another is stopped (default: 5)",
     )
     options = parser.parse_args()
-    for name in "OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE":  # They would slow the children's BLAS.
-        os.environ.pop(name, None)
+    clear_blas_settings()
 
     rates, groups = machine_rates(), {}
     print(f"sgemm: {2e-9 / rates[0]:.0f} GFLOP/s on {os.cpu_count()} cores\n")

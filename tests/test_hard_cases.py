@@ -309,3 +309,11 @@ class TestArraysAndState:
         X *= 0
         model.set_params(kernel="sigmoid", gamma=7, degree=5)
         assert_array_equal(model.decision_function(B), before)
+
+
+@pytest.mark.parametrize("rows", [200, 1500, 5000])
+def test_rounding_in_the_bounds_leaves_the_intercept_in_the_middle(rows):
+    X, y = problem_for(SVC, rows, classes=3)
+    model = SVC(class_weight="balanced", C=7e-4, gamma=1).fit(X, y > 0)
+    f = model.decision_function(X)
+    assert f[y > 0].max() + f[y == 0].min() == pytest.approx(0, abs=1e-9)

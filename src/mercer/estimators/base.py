@@ -5,22 +5,23 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import scipy.sparse as sp
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, clone
 from sklearn.exceptions import NotFittedError
 
 from mercer.estimators import inputs, reporting
-from mercer.estimators.formulations import Fit, Formulation
+from mercer.estimators.formulations import Fit, Formulation, stretched
 from mercer.estimators.machine import Machine
 from mercer.gram.base import Source
-from mercer.gram.given import StoredGram, count_rows, function_gram, take_rows
-from mercer.gram.linear import LinearGram
-from mercer.gram.tiled import TiledGram
+from mercer.gram.build import gram_of, runs_threaded
+from mercer.gram.given import StoredGram
 from mercer.gram.validity import proves_indefinite, require_symmetric
-from mercer.kernels import Gaussian, Linear, Polynomial, Sigmoid
+from mercer.kernels.algebra import Kernel, as_kernel
+from mercer.kernels.rows import Kind, as_kind, take_rows
+from mercer.kernels.standard import Linear, from_name
 from mercer.runtime.arrays import Floats, Indices
 from mercer.runtime.memory import cache_bytes
 from mercer.runtime.threads import run_all, thread_budget, using_threads
@@ -33,11 +34,11 @@ class Training:
     """A fit's Gram. Rows without weight are left out of it, unless it was given as a matrix."""
 
     X: Any
-    kernel: Any
+    kernel: Kernel | str
     gram: Source
     rows: Indices  # The Gram's rows, as rows of X.
     deadline: float
-    indefinite: bool
+    indefinite: bool  # As far as a sample of all the rows shows.
 
 
 @dataclass(frozen=True)
@@ -67,6 +68,7 @@ class BaseSVM(BaseEstimator, ABC):  # type: ignore[misc]
 
     # With Σβ = 0, a linear model is the same in centred coordinates.
     _sums_to_zero = True
+    _rules = inputs.RULES
 
     @abstractmethod
     def _formulation(self) -> Formulation: ...
@@ -76,6 +78,24 @@ class BaseSVM(BaseEstimator, ABC):  # type: ignore[misc]
         for name, value in given.items():
             if name != "self":
                 setattr(self, name, value)
+
+    def set_params(self, **parameters: Any) -> Self:
+        """As in scikit-learn. A kernel cannot change, so `kernel__name` replaces it."""
+        nested = [name for name in parameters if name.startswith("kernel__")]
+        if nested:
+            kernel = parameters.get("kernel", self.kernel)
+            changes = {name.removeprefix("kernel__"): parameters.pop(name) for name in nested}
+            if isinstance(kernel, Kernel):
+                parameters["kernel"] = kernel.replace(**changes)
+            elif hasattr(kernel, "set_params"):  # Such as scikit-learn's Gaussian-process kernels.
+                parameters["kernel"] = clone(kernel).set_params(**changes)
+            else:
+                raise ValueError(
+                    f"{nested[0]} needs a kernel object, but kernel is {kernel!r}. With a name, "
+                    "set gamma, degree or coef0 on the estimator itself."
+                )
+        super().set_params(**parameters)
+        return self
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -87,15 +107,15 @@ class BaseSVM(BaseEstimator, ABC):  # type: ignore[misc]
         return hasattr(self, "_machine")
 
     def _threads(self, kernel: Any) -> AbstractContextManager[None]:
-        """A user's function need not be thread-safe, and may want BLAS's threads for itself."""
-        return nullcontext() if callable(kernel) else using_threads(self.n_jobs)
+        return using_threads(self.n_jobs) if runs_threaded(kernel) else nullcontext()
 
     def _checked_rows(self, X: Any, kernel: Any, reset: bool) -> Any:
-        if not callable(kernel):
+        if _kind(kernel) == "numbers":
             return inputs.check_rows(self, X, reset, kernel == "precomputed")
-        if not count_rows(X):
-            raise ValueError("X has no rows.")
-        return X.tocsr() if sp.issparse(X) else X
+        if reset:
+            for left_over in "n_features_in_", "feature_names_in_":
+                self.__dict__.pop(left_over, None)
+        return as_kind(X, _kind(kernel))
 
     def _require_fitted(self) -> None:
         if not self.__sklearn_is_fitted__():
@@ -105,21 +125,22 @@ class BaseSVM(BaseEstimator, ABC):  # type: ignore[misc]
 
     def _new_rows(self, X: Any) -> Any:
         self._require_fitted()
-        if sp.issparse(X) and not sp.issparse(self.support_vectors_) and not callable(self._kernel):
+        numbers = _kind(self.kernel_) == "numbers"
+        if numbers and sp.issparse(X) and not sp.issparse(self.support_vectors_):
             raise ValueError(
                 f"Cannot use sparse input in {type(self).__name__} trained on dense data."
             )
-        return self._checked_rows(X, self._kernel, reset=False)
+        return self._checked_rows(X, self.kernel_, reset=False)
 
     def _apply(self, X: Any, finish: Callable[[Floats], Any]) -> Floats:
         X = self._new_rows(X)
-        with self._threads(self._kernel):
+        with self._threads(self.kernel_):
             return np.asarray(self._machine.apply(X, lambda values, _: finish(values)))
 
     def _decide(self, X: Any, winners: Callable[[Floats, Floats | None], Indices]) -> Indices:
         """Label in float32, and again in float64 the rows that it leaves in doubt."""
         X = self._new_rows(X)
-        with self._threads(self._kernel):
+        with self._threads(self.kernel_):
             best: Indices = self._machine.apply(X, winners, np.float32)
             doubtful = np.flatnonzero(best < 0)
             if len(doubtful):
@@ -129,7 +150,7 @@ class BaseSVM(BaseEstimator, ABC):  # type: ignore[misc]
     @contextmanager
     def _fitting(self) -> Iterator[None]:
         """A fit that fails or is interrupted leaves the estimator as it was."""
-        inputs.check_parameters(self)
+        inputs.check_parameters(self, self._rules)
         before = dict(vars(self))
         try:
             with self._threads(self.kernel):
@@ -138,39 +159,37 @@ class BaseSVM(BaseEstimator, ABC):  # type: ignore[misc]
             self.__dict__ = before
             raise
 
-    def _training(self, X: Any, sample_weight: Floats, started: float) -> Training:
+    def _training(
+        self, X: Any, sample_weight: Floats, started: float, labels: Indices | None = None
+    ) -> Training:
+        """Given `labels`, each class's rows lie together, so that pairs need not gather them."""
         rows = np.arange(len(sample_weight))
         gram: Source
+        kernel: Kernel | str
         if self.kernel == "precomputed":
             require_symmetric(X)
             kernel, gram = self.kernel, StoredGram(X)
         else:
             rows = np.flatnonzero(sample_weight)
-            present = X if len(rows) == len(sample_weight) else take_rows(X, rows)
+            if labels is not None and _kind(self.kernel) == "numbers":
+                rows = rows[labels[rows].argsort(kind="stable")]
+            whole = np.array_equal(rows, np.arange(len(sample_weight)))
+            present = X if whole else take_rows(X, rows)
             kernel = self._resolved_kernel(present, sample_weight[rows])
-            if isinstance(kernel, Linear):
-                gram = LinearGram(present, self._sums_to_zero)
-            elif callable(kernel):
-                gram = function_gram(kernel, present)
-            else:
-                gram = TiledGram(kernel, present)
+            gram = gram_of(kernel, present, self._sums_to_zero)
         deadline = started + (self.max_time or math.inf)
-        return Training(X, kernel, gram, rows, deadline, proves_indefinite(gram))
+        indefinite = proves_indefinite(gram, np.arange(len(gram)))
+        return Training(X, kernel, gram, rows, deadline, indefinite)
 
-    def _resolved_kernel(self, X: Any, weights: Floats) -> Any:
-        if callable(self.kernel):
-            return self.kernel
-        if self.kernel == "linear":
-            return Linear()
-        if self.sigma is not None:
-            gamma = 0.5 / float(self.sigma) ** 2
-        elif self.gamma == "scale":
-            gamma = inputs.scale_gamma(X, weights)
-        else:
-            gamma = 1 / X.shape[1] if self.gamma == "auto" else float(self.gamma)
-        if self.kernel == "poly":
-            return Polynomial(self.degree, gamma, self.coef0)
-        return Gaussian(gamma) if self.kernel == "rbf" else Sigmoid(gamma, self.coef0)
+    def given_kernel(self) -> Kernel:
+        """The object that `kernel` stands for, before any data has settled its γ."""
+        if isinstance(self.kernel, str):
+            return from_name(self.kernel, self.degree, self.gamma, self.sigma, self.coef0)
+        return as_kernel(self.kernel)
+
+    def _resolved_kernel(self, X: Any, weights: Floats) -> Kernel:
+        names = getattr(self, "feature_names_in_", None)
+        return self.given_kernel().resolved(X, weights, None if names is None else list(names))
 
     def _solve_all(
         self,
@@ -199,11 +218,7 @@ class BaseSVM(BaseEstimator, ABC):  # type: ignore[misc]
         known = self.dual_coef_.toarray() if sp.issparse(self.dual_coef_) else self.dual_coef_
         coefficients = np.zeros((len(known), rows))
         coefficients[:, self.support_] = known
-        # Coefficients at their bound move with C, and free ones mostly stay.
-        before, now = self._fitted_C, getattr(self, "C", 1.0)
-        if 2 * np.count_nonzero(np.abs(known) >= before) > np.count_nonzero(known):
-            coefficients *= now / before if now < math.inf else 1
-        return coefficients
+        return stretched(coefficients, self._fitted_C, getattr(self, "C", 1.0))
 
     def _keep(
         self, training: Training, support: Support, fits: Sequence[Fit], sign: int = 1
@@ -212,18 +227,15 @@ class BaseSVM(BaseEstimator, ABC):  # type: ignore[misc]
         X, intercepts = training.X, np.array([fit.intercept for fit in fits])
         segments = support.segments if len(fits) > 1 else support.segments[[0, -1]]
         expansion = training.gram.expansion(support.rows, support.coefficients, segments)
-        self._machine, self._kernel, self._sign = (
-            Machine(expansion, intercepts),
-            training.kernel,
-            sign,
-        )
+        self._machine, self._sign = Machine(expansion, intercepts), sign
+        self.kernel_ = training.kernel
         self._fitted_C = getattr(self, "C", 1.0)
 
         self.support_ = training.rows[support.rows].astype(np.int32)
         self.n_support_ = np.diff(support.segments).astype(np.int32)
         self.dual_coef_ = sign * support.coefficients
         self.intercept_ = sign * self._machine.plain_intercepts()
-        if isinstance(training.gram, TiledGram):
+        if training.kernel != "precomputed" and _kind(training.kernel) != "objects":
             self.support_vectors_ = X[self.support_]
             self.dual_coef_ = type(X)(self.dual_coef_) if sp.issparse(X) else self.dual_coef_
         else:
@@ -231,18 +243,19 @@ class BaseSVM(BaseEstimator, ABC):  # type: ignore[misc]
         self.shape_fit_ = tuple(X.shape) if hasattr(X, "shape") else (len(X),)
 
         certificate = Certificate.join([fit.certificate for fit in fits])
-        if training.indefinite:
+        # Negative curvature draws the solver, so it shows best among the support vectors.
+        if training.indefinite or proves_indefinite(training.gram, support.rows):
             certificate = replace(certificate, duality_gap=np.full(len(fits), np.nan))
         self.certificate_, self.fit_status_ = certificate, int(not certificate.converged)
 
-    def _warn(self, training: Training, fits: Sequence[Fit]) -> None:
-        reporting.warn_if_indefinite(training.indefinite)
+    def _warn(self, fits: Sequence[Fit]) -> None:
+        reporting.warn_if_indefinite(bool(np.isnan(self.certificate_.duality_gap).all()))
         reporting.warn_unless_optimal(fits, self.max_iter, self.max_time)
 
     @property
     def coef_(self) -> Any:
         """The weights of a linear model's features, one line for each function. Read-only."""
-        if not isinstance(getattr(self, "_kernel", None), Linear):
+        if not isinstance(getattr(self, "kernel_", None), Linear):
             raise AttributeError("coef_ is only available after a fit with the linear kernel")
         coef = self._sign * self._machine.normals(self.n_features_in_)
         if sp.issparse(self.support_vectors_):
@@ -252,3 +265,7 @@ class BaseSVM(BaseEstimator, ABC):  # type: ignore[misc]
             coef = coef.toarray()
             coef.flags.writeable = False
         return coef
+
+
+def _kind(kernel: Any) -> Kind:
+    return "numbers" if isinstance(kernel, str) else as_kernel(kernel).takes

@@ -19,7 +19,8 @@ from mercer.estimators.formulations import CClassification, Formulation, NuClass
 from mercer.estimators.labels import class_weights, encode_labels
 from mercer.estimators.one_vs_one import OneVsOne
 from mercer.estimators.probability import couple
-from mercer.gram.given import KernelFunction, count_rows
+from mercer.kernels.algebra import KernelFunction
+from mercer.kernels.rows import count_rows
 from mercer.runtime.arrays import Floats
 from mercer.runtime.memory import cache_bytes
 
@@ -46,7 +47,9 @@ class BaseClassifier(ClassifierMixin, BaseSVM):  # type: ignore[misc]
             previous = self._previous_coefficients(count)
             same_classes = previous is not None and np.array_equal(classes, self.classes_)
 
-            training = self._training(X, sample_weight, started)
+            training = self._training(
+                X, sample_weight, started, labels if len(classes) > 2 else None
+            )
             rows = training.rows
             one_vs_one = OneVsOne(
                 self._formulation(),
@@ -65,7 +68,7 @@ class BaseClassifier(ClassifierMixin, BaseSVM):  # type: ignore[misc]
             self._present = totals * class_weight > 0
             self.probA_, self.probB_ = one_vs_one.sigmoids[:, : len(fits) * bool(self.probability)]
             self.n_iter_ = np.array([min(fit.steps, 2**31 - 1) for fit in fits], np.int32)
-        self._warn(training, fits)
+        self._warn(fits)
         return self
 
     def _calibration_seed(self) -> int | None:

@@ -7,8 +7,9 @@ from typing import TypeVar
 Class = TypeVar("Class", bound=type)
 
 _PARAMETERS = """
-kernel : {"rbf", "linear", "poly", "sigmoid", "precomputed"} or callable, default="rbf"
-    A callable takes two sets of rows and returns their kernel matrix.
+kernel : str, Kernel or callable, default="rbf"
+    "rbf", "linear", "poly", "laplacian", "chi2", "sigmoid" or "precomputed"; an object from
+    `mercer.kernels`; or a function that takes two sets of rows and returns their kernel matrix.
 degree : int, default=3
     Of the polynomial kernel (γ x·z + coef0)^degree.
 gamma : {"scale", "auto"} or float, default="scale"
@@ -40,6 +41,8 @@ Attributes
 ----------
 certificate_ : Certificate
     The KKT gap, duality gap and objective of each binary problem, and whether all are optimal.
+kernel_ : Kernel or "precomputed"
+    The kernel that was used, with a number for γ.
 support_ : ndarray of shape (n_SV,)
     The support vectors' rows in X.
 support_vectors_ : ndarray or sparse matrix of shape (n_SV, n_features)

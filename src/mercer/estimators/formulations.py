@@ -9,7 +9,7 @@ import numpy as np
 from mercer.gram.base import Gram
 from mercer.runtime.arrays import Floats
 from mercer.solver.certificate import Certificate, Solution
-from mercer.solver.control import Control, Outcome
+from mercer.solver.control import STRETCH_FROM, Control, Outcome
 from mercer.solver.problem import Problem
 from mercer.solver.solve import solve
 
@@ -37,9 +37,13 @@ class Formulation(ABC):
     @abstractmethod
     def problem(self, gram: Gram, y: Floats, weights: Floats) -> Problem: ...
 
+    def origin(self, y: Floats) -> float:
+        """What the problem's targets are measured from."""
+        return 0.0
+
     def read(self, problem: Problem, solution: Solution, y: Floats) -> tuple[float, float]:
         """The intercept, and what the function must be divided by."""
-        return float(solution.levels.mean()), 1.0
+        return float(solution.levels.mean()) + self.origin(y), 1.0
 
     def train(
         self, gram: Gram, y: Floats, weights: Floats, control: Control, start: Floats | None = None
@@ -69,6 +73,13 @@ class Formulation(ABC):
             solution.noise / divisor,
             getattr(self, "C", 1.0) / divisor,
         )
+
+
+def stretched(coefficients: Floats, before: float, now: float) -> Floats:
+    """A start for a new C."""
+    bounded = np.count_nonzero(np.abs(coefficients) >= before)
+    stretch = bounded > STRETCH_FROM * np.count_nonzero(coefficients) and now < math.inf
+    return coefficients * (now / before) if stretch else coefficients
 
 
 def _boxed(
@@ -160,28 +171,32 @@ class OneClass(Formulation):
         return level + 256 * solution.noise + 1e-12 * abs(level), 1.0
 
 
-def _regression(y: Floats, weights: Floats, epsilon: float, bounds: Floats) -> Problem:
-    """Targets are centred, so that their offset costs no digits."""
-    centred, rows = y - _centre(y), len(y)
-    target = np.concatenate([centred - epsilon, centred + epsilon])
-    problem = _boxed(rows, target, np.concatenate([bounds, -bounds]), (0, 2 * rows), (0.0,))
-    deviation = centred - np.average(centred, weights=weights)
-    unit = min(1.0, math.sqrt(np.average(deviation**2, weights=weights))) or 1.0
-    return replace(problem, unit=lambda levels: unit)
+class Regression(Formulation):
+    def origin(self, y: Floats) -> float:
+        """The median, so that the targets' offset costs no digits."""
+        return float(np.partition(y, len(y) // 2)[len(y) // 2])
+
+    def _tube(self, y: Floats, weights: Floats, epsilon: float, bounds: Floats) -> Problem:
+        centred, rows = y - self.origin(y), len(y)
+        target = np.concatenate([centred - epsilon, centred + epsilon])
+        problem = _boxed(rows, target, np.concatenate([bounds, -bounds]), (0, 2 * rows), (0.0,))
+        unit = min(1.0, deviation(centred, weights)) or 1.0
+        return replace(problem, unit=lambda levels: unit)
 
 
-def _centre(y: Floats) -> float:
-    return float(np.partition(y, len(y) // 2)[len(y) // 2])
+def deviation(y: Floats, weights: Floats) -> float:
+    """The weighted standard deviation."""
+    return math.sqrt(np.average((y - np.average(y, weights=weights)) ** 2, weights=weights))
 
 
 @dataclass(frozen=True)
-class EpsilonRegression(Formulation):
+class EpsilonRegression(Regression):
     C: float
     epsilon: float
 
     def problem(self, gram: Gram, y: Floats, weights: Floats) -> Problem:
         bounds = _bounds(self.C, weights, gram, float(np.ptp(y)) or 1.0)
-        return _regression(y, weights, self.epsilon, bounds)
+        return self._tube(y, weights, self.epsilon, bounds)
 
     def read(self, problem: Problem, solution: Solution, y: Floats) -> tuple[float, float]:
         if _hits_hard_bound(self.C, problem, solution):
@@ -189,22 +204,17 @@ class EpsilonRegression(Formulation):
                 "C=inf asks for every target within epsilon, which this kernel cannot reach. Use "
                 "a finite C, or a larger epsilon."
             )
-        return float(solution.levels[0]) + _centre(y), 1.0
+        return super().read(problem, solution, y)
 
 
 @dataclass(frozen=True)
-class NuRegression(Formulation):
+class NuRegression(Regression):
     C: float
     nu: float
 
     def problem(self, gram: Gram, y: Floats, weights: Floats) -> Problem:
         if math.inf == self.C:
             raise ValueError("NuSVR needs a finite C.")
-        half, problem = (
-            float(self.C * self.nu * weights.sum() / 2),
-            _regression(y, weights, 0.0, self.C * weights),
-        )
+        half = float(self.C * self.nu * weights.sum() / 2)
+        problem = self._tube(y, weights, 0.0, self.C * weights)
         return replace(problem, edges=(0, len(y), 2 * len(y)), totals=(half, -half))
-
-    def read(self, problem: Problem, solution: Solution, y: Floats) -> tuple[float, float]:
-        return float(solution.levels.mean()) + _centre(y), 1.0

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from mercer.estimators.pairs import pair_classes
+from mercer.estimators.pairs import by_function, pair_classes
 from mercer.gram.base import Expansion
-from mercer.gram.given import count_rows, take_rows
 from mercer.gram.linear import LinearExpansion
+from mercer.kernels.rows import count_rows, slice_rows, take_rows
 from mercer.runtime.arrays import Floats, Indices, Matrix, Precision
-from mercer.runtime.threads import run_all, spans, task_size
+from mercer.runtime.threads import map_all, spans, task_size
 
 _CHUNK_ROWS = 256  # Or a multiple. Fewer rows would waste BLAS.
 _CHUNK_NUMBERS = 2**21
@@ -37,13 +37,9 @@ class Machine:
         numbers = 4 * len(self.intercepts) + (X.shape[1] if _is_table(X) else 0)
         most = max(1, _CHUNK_NUMBERS // numbers)
         chunks = spans(count, min(task_size(count, self.expansion.row_work, _CHUNK_ROWS), most))
-        results: list[Any] = [None] * len(chunks)
 
-        def evaluate(k: int) -> None:
-            if rows is not None:
-                part = take_rows(X, rows[chunks[k]])
-            else:
-                part = X if len(chunks) == 1 else _slice_rows(X, chunks[k])
+        def evaluate(chunk: slice) -> Any:
+            part = slice_rows(X, chunk) if rows is None else take_rows(X, rows[chunk])
             with np.errstate(over="ignore", invalid="ignore"):
                 values, error = self._values(part, precision)
             if error is None and not np.isfinite(values).all():
@@ -51,9 +47,9 @@ class Machine:
                     "The kernel's values overflow float64 on these rows. Are they on the scale of "
                     "the training rows?"
                 )
-            results[k] = finish(values, error)
+            return finish(values, error)
 
-        run_all(evaluate, range(len(chunks)))
+        results = map_all(evaluate, chunks)
         return results[0] if len(chunks) == 1 else np.concatenate(results)
 
     def _values(self, X: Any, precision: Precision) -> tuple[Floats, Floats | None]:
@@ -61,38 +57,23 @@ class Machine:
         if error is not None and len(self.intercepts) > 1:
             first, second = pair_classes(len(sums))
             error = error[first] + error[second]
-        return self._by_function(sums) + self.intercepts[:, None], error
-
-    def _by_function(self, parts: Floats) -> Floats:
-        """Add each pair's two shares of an array that is (class, opponent, ...)."""
-        if len(self.intercepts) == 1:
-            return np.asarray(parts[0])
-        first, second = pair_classes(len(parts))
-        return np.asarray(parts[first, second - 1] + parts[second, first])
+        return by_function(sums) + self.intercepts[:, None], error
 
     def plain_intercepts(self) -> Floats:
         """The intercepts in the user's coordinates."""
         if not isinstance(self.expansion, LinearExpansion):
             return self.intercepts.copy()
-        normals = self._by_function(self.expansion.normals)
+        normals = by_function(self.expansion.normals)
         return self.intercepts - normals @ self.expansion.layout.centre
 
     def normals(self, features: int) -> Matrix:
         """A linear model's weight vectors, as a sparse (function, feature) matrix."""
         assert isinstance(self.expansion, LinearExpansion)
-        normals, kept = (
-            sp.csr_array(self._by_function(self.expansion.normals)),
-            self.expansion.layout.kept,
-        )
+        normals = sp.csr_array(by_function(self.expansion.normals))
+        kept = self.expansion.layout.kept
         columns = normals.indices if kept is None else kept[normals.indices]
         return sp.csr_array((normals.data, columns, normals.indptr), (normals.shape[0], features))
 
 
 def _is_table(X: Any) -> bool:
     return isinstance(X, np.ndarray) and X.ndim == 2
-
-
-def _slice_rows(X: Any, span: slice) -> Any:
-    if hasattr(X, "iloc"):
-        return X.iloc[span]
-    return X[span]

@@ -9,7 +9,7 @@ from mercer.estimators.docstrings import documented
 from mercer.estimators.formulations import Formulation, OneClass
 from mercer.estimators.pairs import winners
 from mercer.estimators.single import SingleFunctionSVM
-from mercer.gram.given import KernelFunction
+from mercer.kernels.algebra import KernelFunction
 from mercer.runtime.arrays import Floats, Indices
 
 

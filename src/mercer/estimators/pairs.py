@@ -15,6 +15,14 @@ def pair_classes(classes: int) -> tuple[Indices, Indices]:
     return first, second
 
 
+def by_function(shares: Floats) -> Floats:
+    """Add each pair's two shares of an array that is (class, opponent, ...), if it has classes."""
+    if len(shares) == 1:
+        return np.asarray(shares[0])
+    first, second = pair_classes(len(shares))
+    return np.asarray(shares[first, second - 1] + shares[second, first])
+
+
 def table(for_first: NDArray[Any], for_second: NDArray[Any], classes: int) -> NDArray[Any]:
     """Spread (pair, row) values into (class, opponent, row), with zeros on the diagonal."""
     first, second = pair_classes(classes)

@@ -7,7 +7,7 @@ from sklearn.base import RegressorMixin
 from mercer.estimators.docstrings import documented
 from mercer.estimators.formulations import EpsilonRegression, Formulation, NuRegression
 from mercer.estimators.single import SingleFunctionSVM
-from mercer.gram.given import KernelFunction
+from mercer.kernels.algebra import KernelFunction
 from mercer.runtime.arrays import Floats
 
 

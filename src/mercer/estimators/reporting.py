@@ -54,34 +54,41 @@ def warn_unless_optimal(fits: Sequence[Fit], max_iter: int, max_time: float | No
 
 
 @contextmanager
-def progress(name: str, problems: int, shown: bool) -> Iterator[Callable[[], Report | None]]:
-    """Gives a function that makes each problem's reporter. The bar follows the gap's logarithm."""
+def bar(name: str, total: int, shown: bool) -> Iterator[Callable[[float, str], None]]:
+    """Gives a function that advances the bar, and sets the text beside it."""
     if not shown:
-        yield lambda: None
+        yield lambda amount, text: None
         return
     from rich import progress as bars  # Slow to import, and seldom needed.
     from rich.console import Console
 
     columns = name, bars.BarColumn(), "{task.description}", bars.TimeElapsedColumn()
     with bars.Progress(*columns, console=Console(stderr=True)) as display:
-        bar = display.add_task("", total=problems)
-        steps_so_far: list[list[int]] = []
+        task = display.add_task("", total=total)
+        yield lambda amount, text: display.update(task, advance=amount, description=text)
+        display.update(task, completed=total)
 
-        def reporter() -> Report:
-            own, widest, done = [0], 0.0, 0.0
-            steps_so_far.append(own)
 
-            def report(steps: int, gap: float, goal: float) -> None:
-                nonlocal widest, done
-                own[0], widest, before = steps, max(widest, gap), done
-                if gap <= goal:
-                    done = 0.99
-                elif goal > 0:
-                    done = max(done, 0.99 * math.log(widest / gap) / math.log(widest / goal))
-                text = f"KKT gap {gap:.1e}, {sum(count for (count,) in steps_so_far):,} steps"
-                display.update(bar, advance=done - before, description=text)
+@contextmanager
+def progress(name: str, problems: int, shown: bool) -> Iterator[Callable[[], Report | None]]:
+    """Gives a function that makes each problem's reporter. The bar follows the gap's logarithm."""
+    steps_so_far: list[list[int]] = []
 
-            return report
+    def reporter() -> Report:
+        own, widest, done = [0], 0.0, 0.0
+        steps_so_far.append(own)
 
-        yield reporter
-        display.update(bar, completed=problems)
+        def report(steps: int, gap: float, goal: float) -> None:
+            nonlocal widest, done
+            own[0], widest, before = steps, max(widest, gap), done
+            if gap <= goal:
+                done = 0.99
+            elif goal > 0:
+                done = max(done, 0.99 * math.log(widest / gap) / math.log(widest / goal))
+            total = sum(count for (count,) in steps_so_far)
+            advance(done - before, f"KKT gap {gap:.1e}, {total:,} steps")
+
+        return report
+
+    with bar(name, problems, shown) as advance:
+        yield reporter if shown else lambda: None

@@ -8,7 +8,7 @@ import numpy as np
 from mercer.estimators import inputs
 from mercer.estimators.base import BaseSVM, Support
 from mercer.estimators.formulations import Fit
-from mercer.gram.given import count_rows
+from mercer.kernels.rows import count_rows
 from mercer.runtime.arrays import Floats
 from mercer.solver.control import Control
 
@@ -37,7 +37,7 @@ class SingleFunctionSVM(BaseSVM):
             coefficients, segments = fits[0].coefficients[None, kept], np.array([0, len(kept)])
             self._keep(training, Support(used[kept], coefficients, segments), fits)
             self.n_iter_ = fits[0].steps
-        self._warn(training, fits)
+        self._warn(fits)
         return self
 
     def _targets(self, y: Any, count: int) -> Floats:

@@ -1,18 +1,23 @@
 """What the solver and a fitted model may ask of a kernel matrix."""
 
 from abc import ABC, abstractmethod
-from typing import Protocol
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any, Protocol
 
 import numpy as np
 
 from mercer.gram.factor import pivoted_cholesky
 from mercer.gram.rounding import Rounding
 from mercer.gram.tiles import Panels
+from mercer.kernels.rows import count_rows, slice_rows
 from mercer.runtime.arrays import Floats, Indices, Matrix, Precision
 from mercer.runtime.memory import aligned_empty
+from mercer.runtime.threads import run_all, spans
 
 # From this much work an entry on, it pays to keep kernel values and read them back.
 DEAR_ENTRY = 2.5
+_STRIP_ENTRIES = 2**18
 
 
 class Gram(ABC):
@@ -126,9 +131,74 @@ class Expansion(Protocol):
         """The sums as (segment, weight vector, row), and any float32 bound as (segment, row)."""
 
 
+class Extension(Protocol):
+    """K(x, point) for new rows x. It holds the points, and no other rows."""
+
+    @property
+    def row_work(self) -> float: ...
+
+    def values(self, X: Any) -> Floats:
+        """A new array, as (point, row)."""
+
+
 class Source(Gram):
     """A Gram made from a user's data, which can therefore be extended to new rows."""
 
     @abstractmethod
+    def extension(self, points: Indices) -> Extension: ...
+
     def expansion(self, points: Indices, weights: Floats, segments: Indices) -> Expansion:
         """`weights` is (weight vector, point); segment s is points `segments[s : s + 2]`."""
+        return BlockExpansion(self.extension(points), weights, segments)
+
+
+@dataclass(frozen=True)
+class BlockExpansion:
+    extension: Extension
+    weights: Floats
+    segments: Indices
+
+    @property
+    def row_work(self) -> float:
+        return self.extension.row_work
+
+    def sums(self, X: Any, precision: Precision) -> tuple[Floats, Floats | None]:
+        count, parts = count_rows(X), list(pairwise(self.segments))
+        sums = np.zeros((len(parts), len(self.weights), count))
+        for span in strips(count, self.weights.shape[1]) if self.weights.size else ():
+            values = self.extension.values(slice_rows(X, span))
+            for k, (start, stop) in enumerate(parts):
+                sums[k, :, span] = self.weights[:, start:stop] @ values[start:stop]
+        return sums, None
+
+
+def strips(count: int, other_side: int) -> list[slice]:
+    """Cut one side of a block, so that each piece stays near the processor."""
+    return spans(count, 64 * max(1, _STRIP_ENTRIES // 64 // max(1, other_side)))
+
+
+class BlockGram(Source):
+    """A Gram in float64 whose products go through blocks, a strip at a time."""
+
+    precision = np.float64
+
+    @abstractmethod
+    def values(self, rows: Indices, points: Indices) -> Floats:
+        """K[rows, points], where that is no more than a strip."""
+
+    def fill(self, block: Floats, rows: Indices, points: Indices) -> None:
+        def fill_strip(span: slice) -> None:
+            block[span] = self.values(rows[span], points)
+
+        run_all(fill_strip, strips(len(rows), len(points)))
+
+    def product(
+        self, rows: Indices, points: Indices, weights: Floats, precision: Precision
+    ) -> tuple[Floats, Floats | None]:
+        sums = np.empty(len(rows))
+
+        def add_strip(span: slice) -> None:
+            sums[span] = weights @ self.values(points, rows[span])
+
+        run_all(add_strip, strips(len(rows), len(points)))
+        return sums, None

@@ -9,7 +9,7 @@ import numpy as np
 from mercer.gram.base import Expansion
 from mercer.gram.rows import Layout, Packed
 from mercer.gram.tiled import TiledGram
-from mercer.kernels import Linear
+from mercer.kernels.standard import Linear
 from mercer.runtime.arrays import Floats, Indices, Matrix, Precision
 from mercer.runtime.jit import compiled, helper
 

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mercer.gram.tiles import DEPTH
-from mercer.kernels.formula import DOT, EXP, TANH, Formula
+from mercer.kernels.formula import DOT, EXP, SQUARED_DISTANCE, TANH, Formula
 from mercer.runtime.arrays import Floats, Indices
 
 # float32's unit of rounding, with room for the second-order terms.
@@ -40,8 +40,13 @@ def roundings(formula: Formula, squared_norms: Floats, terms: Floats | int) -> F
     radius2 = abs(formula.scale) * squared_norms
     if formula.base == DOT:
         exponent = (terms + 6) * radius2
-    else:
+    elif formula.base == SQUARED_DISTANCE:
         exponent = 2 * np.sqrt(_LARGEST_EXPONENT * radius2) + _LARGEST_EXPONENT * (terms + 4)
+    else:
+        # The other distances are at most ‖x‖₁ + ‖z‖₁, and move at most thrice as fast as x.
+        reach = abs(formula.scale) * np.sqrt(terms * squared_norms)
+        most = np.minimum(reach, _LARGEST_EXPONENT) if np.isscalar(terms) else _LARGEST_EXPONENT
+        exponent = 3 * reach + most * (terms + 8)
     return np.asarray(exponent + _LATER_ROUNDINGS / 2)
 
 

@@ -6,19 +6,31 @@ import numpy as np
 
 from mercer.gram import tiles
 from mercer.gram.rows import Packed
-from mercer.kernels.formula import DOT, Formula
+from mercer.kernels.formula import CHI_SQUARED, DOT, L1_DISTANCE, MATCHES, SQUARED_DISTANCE, Formula
 from mercer.runtime.arrays import Floats, Indices
 from mercer.runtime.threads import check_cancelled, run_all, spans, task_size
 
 # From this width on, BLAS makes the dot products of dense rows.
 BLAS_WIDTH = 64
 _BLAS_ROWS, _BLAS_ENTRIES = 256, 2**17
+_VALUE_WORK = {
+    DOT: 0.025,
+    SQUARED_DISTANCE: 0.04,
+    L1_DISTANCE: 0.05,
+    CHI_SQUARED: 0.2,
+    MATCHES: 0.2,
+}
 _NO_SUMS = np.empty((0, 0))
 
 
-def entry_work(rows: Packed) -> float:
-    per_value = 0.025 if rows.dense else 0.045
-    return 0.4 + per_value * len(rows.values) / max(1, len(rows.offsets))
+def entry_work(formula: Formula, rows: Packed) -> float:
+    values = len(rows.values) / max(1, len(rows.offsets))
+    if rows.dense:
+        return 0.4 + _VALUE_WORK[formula.base] * values
+    if formula.base == DOT:
+        return 0.4 + 0.045 * values
+    # A sparse distance runs over every column that any row of the panel uses.
+    return 0.4 + _VALUE_WORK[formula.base] * min(rows.width, 16 * values)
 
 
 def sums(
@@ -40,10 +52,17 @@ def sums(
     return result.reshape(len(segments) - 1, len(weights), padded)[:, :, : len(row_ids)]
 
 
-def fill(formula: Formula, block: Floats, data: Packed, rows: Indices, points: Indices) -> None:
-    """Write K[rows, points]. A tile's lines run along its panel, so the two swap roles."""
-    no_weights, segments = np.empty((0, 0), block.dtype), np.array([0, len(rows)])
-    _sweep(formula, data, points, data, rows, no_weights, segments, _NO_SUMS, block)
+def fill(
+    formula: Formula,
+    block: Floats,
+    rows: Packed,
+    row_ids: Indices,
+    points: Packed,
+    point_ids: Indices,
+) -> None:
+    """Write K[points, rows]."""
+    no_weights, segments = np.empty((0, 0), block.dtype), np.array([0, len(point_ids)])
+    _sweep(formula, rows, row_ids, points, point_ids, no_weights, segments, _NO_SUMS, block)
 
 
 def _sweep(
@@ -60,7 +79,7 @@ def _sweep(
     """Tasks split the rows, so no sum depends on how many threads there are."""
     precision = rows.values.dtype.type
     lanes = tiles.panel_rows(precision)
-    row_work = len(point_ids) * entry_work(points) * rows.values.itemsize / 4
+    row_work = len(point_ids) * entry_work(formula, points) * rows.values.itemsize / 4
     work: Callable[[slice], None]
 
     def evaluate(span: slice, strip: slice, dots: Floats, space: tiles.Workspace) -> None:
@@ -82,7 +101,8 @@ def _sweep(
 
     if rows.dense and formula.base == DOT and rows.width >= BLAS_WIDTH:
         right = _gather(points, point_ids)
-        size = _BLAS_ROWS
+        # Not by the threads: BLAS's rounding depends on the shapes.
+        size = _BLAS_ROWS * int(np.clip(_BLAS_ENTRIES / _BLAS_ROWS // max(1, len(right)), 1, 4))
 
         def work(span: slice) -> None:
             left, space = _gather(rows, row_ids[span]), tiles.workspace(rows, 0, precision)

@@ -1,16 +1,16 @@
 """The tuned CPU path: the Gram of an elementwise kernel, evaluated tile by tile."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from mercer.gram import sweep, tiles
-from mercer.gram.base import DEAR_ENTRY, Expansion, Source
+from mercer.gram.base import DEAR_ENTRY, Expansion, Extension, Source
 from mercer.gram.copies import first_copies
 from mercer.gram.rounding import Rounding, roundings, sensitivity, suits_float32
 from mercer.gram.rows import Layout, Packed
-from mercer.kernels.formula import DOT, EXP, SQUARED_DISTANCE, Formula
+from mercer.kernels.formula import DOT, EXP, L1_DISTANCE, MATCHES, SQUARED_DISTANCE, Formula
 from mercer.kernels.standard import Elementwise
 from mercer.runtime.arrays import Floats, Indices, Matrix, Precision
 
@@ -54,6 +54,7 @@ class Frame:
     typical_roundings: float
 
     def rows(self, packed: Packed, squared_norms: Floats) -> Rows:
+        self.formula.require_domain(packed.values)
         if self.formula.base == DOT and self.formula.map == EXP:
             packed = packed._replace(offsets=-0.5 * squared_norms)
         terms = _terms(packed)
@@ -91,18 +92,28 @@ def _terms(packed: Packed) -> Floats | int:
     return packed.width if packed.dense else np.diff(packed.starts).astype(float)
 
 
+def _squared_norms(formula: Formula, packed: Packed) -> Floats:
+    """MATCHES is a dot product too, of features that are never made."""
+    if formula.base == MATCHES:
+        return formula.own_matches(packed.matrix())
+    return packed.squared_norms()
+
+
 class TiledGram(Source):
     @np.errstate(over="ignore", invalid="ignore")
     def __init__(self, kernel: Elementwise, X: Matrix, centred: bool = False) -> None:
-        """Distance kernels are always centred; `centred` asks it of a dot product too."""
+        """Kernels of x − z are always centred; `centred` asks it of a dot product too."""
         formula = kernel.formula
-        layout = Layout.of(X, centred or formula.base == SQUARED_DISTANCE)
+        of_differences = formula.base in (SQUARED_DISTANCE, L1_DISTANCE)
+        layout = Layout.of(X, centred or of_differences)
+        layout = replace(layout, dense=True) if formula.base == MATCHES else layout
         packed = layout.pack(X)
-        norms = packed.squared_norms()
-        radius2 = abs(formula.scale) * norms.max()
-        if formula.base == SQUARED_DISTANCE:
+        norms = _squared_norms(formula, packed)
+        if of_differences:
+            squared = formula.base == SQUARED_DISTANCE
+            radius2 = np.abs(formula.scale) ** (1 if squared else 2) * norms.max()
             narrow = packed.dense and packed.width < sweep.BLAS_WIDTH
-            if radius2 < (_EXPAND_NARROW if narrow else _EXPAND_WIDE):
+            if squared and radius2 < (_EXPAND_NARROW if narrow else _EXPAND_WIDE):
                 formula = Formula(DOT, EXP, -2 * formula.scale)
             elif not radius2 < _CENTRE_BELOW:
                 layout = Layout.of(X, centred=False)
@@ -112,7 +123,7 @@ class TiledGram(Source):
         terms = _terms(packed)
         single = suits_float32(formula, norms, terms, self.diagonal)
         self.precision = np.float32 if single else np.float64
-        self.definite, self.entry_work = kernel.definite, sweep.entry_work(packed)
+        self.definite, self.entry_work = kernel.definite, sweep.entry_work(formula, packed)
         typical = float(roundings(formula, norms, terms).mean())
         self.frame = Frame(formula, layout, typical)
         self.rows = self.frame.rows(packed, norms)
@@ -124,7 +135,8 @@ class TiledGram(Source):
         return Rounding(self.rows.sensitivity, self.frame.formula.map == EXP)
 
     def fill(self, block: Floats, rows: Indices, points: Indices) -> None:
-        sweep.fill(self.frame.formula, block, self.rows[block.dtype.type], rows, points)
+        packed = self.rows[block.dtype.type]
+        sweep.fill(self.frame.formula, block, packed, points, packed, rows)
 
     def panels(self, rows: Indices) -> tiles.Panels | None:
         formula, packed = self.frame.formula, self.rows.double
@@ -144,9 +156,15 @@ class TiledGram(Source):
         )
         return sums[0, 0], None if error is None else error[0]
 
+    def extension(self, points: Indices) -> Extension:
+        return self._extension(points)
+
     def expansion(self, points: Indices, weights: Floats, segments: Indices) -> Expansion:
+        return TiledExpansion(self._extension(points), weights, segments, self.precision)
+
+    def _extension(self, points: Indices) -> "TiledExtension":
         kept = Rows(self.rows.double.take(points), self.rows.sensitivity[points])
-        return TiledExpansion(self.frame, kept, weights, segments, self.precision)
+        return TiledExtension(self.frame, kept)
 
 
 def _diagonal(formula: Formula, squared_norms: Floats) -> Floats:
@@ -162,42 +180,60 @@ def _diagonal(formula: Formula, squared_norms: Floats) -> Floats:
 
 
 @dataclass(frozen=True)
-class TiledExpansion:
+class TiledExtension:
     frame: Frame
     points: Rows
+
+    @property
+    def row_work(self) -> float:
+        packed = self.points.double
+        return len(packed.offsets) * sweep.entry_work(self.frame.formula, packed) + packed.longest
+
+    def rows(self, X: Matrix) -> Rows:
+        packed = self.frame.layout.pack(X)
+        return self.frame.rows(packed, _squared_norms(self.frame.formula, packed))
+
+    def values(self, X: Matrix) -> Floats:
+        formula, points = self.frame.formula, self.points.double
+        if X.shape[0] == 1 and formula.base == DOT:
+            return self._one_row(self.frame.layout.pack(X))[:, None]
+        row_ids, point_ids = np.arange(X.shape[0]), np.arange(len(points.offsets))
+        block = np.empty((len(point_ids), len(row_ids)))
+        sweep.fill(formula, block, self.rows(X).double, row_ids, points, point_ids)
+        return block
+
+    def _one_row(self, packed: Packed) -> Floats:
+        """By a matrix-vector product, since a tile would compute a whole panel for it."""
+        formula, points = self.frame.formula, self.points.double
+        row = packed.values
+        if not packed.dense:
+            row = np.bincount(packed.columns, row, points.width).astype(float, copy=False)
+        base = self.points.matrix @ row[: points.width] + points.offsets
+        if formula.map == EXP:
+            base -= 0.5 * packed.values @ packed.values
+        return formula.apply(base)
+
+
+@dataclass(frozen=True)
+class TiledExpansion:
+    extension: TiledExtension
     weights: Floats
     segments: Indices
     precision: Precision
 
     @property
     def row_work(self) -> float:
-        packed = self.points.double
-        return len(packed.offsets) * sweep.entry_work(packed) + packed.longest
+        return self.extension.row_work
 
     def sums(self, X: Matrix, precision: Precision) -> tuple[Floats, Floats | None]:
-        packed = self.frame.layout.pack(X)
-        if X.shape[0] == 1 and self.frame.formula.base == DOT:
-            return self._one_row(packed), None
-        rows = self.frame.rows(packed, packed.squared_norms())
+        frame, points = self.extension.frame, self.extension.points
+        if X.shape[0] == 1:
+            terms = self.weights * self.extension.values(X)[:, 0]
+            sums = np.zeros((len(self.segments) - 1, len(terms), 1))
+            filled = self.segments[1:] > self.segments[:-1]
+            sums[filled, :, 0] = np.add.reduceat(terms, self.segments[:-1][filled], axis=1).T
+            return sums, None
         row_ids, point_ids = np.arange(X.shape[0]), np.arange(self.weights.shape[1])
         precision = np.float64 if self.precision is np.float64 else precision
-        return self.frame.sums(
-            rows, row_ids, self.points, point_ids, self.weights, self.segments, precision
-        )
-
-    def _one_row(self, packed: Packed) -> Floats:
-        """By a matrix-vector product, since a tile would compute a whole panel for it."""
-        formula, points = self.frame.formula, self.points.double
-        row = (
-            packed.values
-            if packed.dense
-            else np.bincount(packed.columns, packed.values, points.width)
-        )
-        base = self.points.matrix @ row[: points.width] + points.offsets
-        if formula.map == EXP:
-            base -= 0.5 * packed.values @ packed.values
-        terms = self.weights * formula.apply(base)
-        sums = np.zeros((len(self.segments) - 1, len(terms), 1))
-        filled = self.segments[1:] > self.segments[:-1]
-        sums[filled, :, 0] = np.add.reduceat(terms, self.segments[:-1][filled], axis=1).T
-        return sums
+        rows = self.extension.rows(X)
+        return frame.sums(rows, row_ids, points, point_ids, self.weights, self.segments, precision)

@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from mercer.gram.rows import Packed
-from mercer.kernels.formula import DOT, EXP, POWER, Formula
+from mercer.kernels.formula import DOT, EXP, L1_DISTANCE, MATCHES, POWER, SQUARED_DISTANCE, Formula
 from mercer.runtime import simd
 from mercer.runtime.arrays import Floats, Indices, Precision
 from mercer.runtime.jit import compiled, helper
@@ -96,33 +96,67 @@ def _fill_dots(
 
 
 @helper
-def _fill_differences(
-    tile: Floats, panel: Floats, line_of: Indices, scratch: Floats, points: Packed, ids: Indices
+def _distance_term(base: int, x: Any, z: float) -> Any:
+    gap = x - z
+    if base == SQUARED_DISTANCE:
+        return gap * gap
+    if base == L1_DISTANCE:
+        return simd.maximum(gap, z - x)
+    return gap * simd.where(x + z > 0, gap / (x + z), 0)
+
+
+@helper
+def _fill_distances(
+    base: int,
+    tile: Floats,
+    panel: Floats,
+    line_of: Indices,
+    scratch: Floats,
+    points: Packed,
+    ids: Indices,
 ) -> None:
     """`scratch` has one zero for each of the panel's lines, and takes each sparse point in turn."""
     lanes = simd.WIDE_BYTES // tile.itemsize
     for j in range(len(ids)):
         start, stop = points.starts[ids[j]], points.starts[ids[j] + 1]
         total = simd.full_like(simd.load_wide(panel, 0), 0)
-        if points.dense:
-            for k in range(points.width):
-                gap = simd.load_wide(panel, k * lanes) - points.values[np.uintp(start + k)]
-                total = total + gap * gap
-        else:
+        point, first = points.values[start:stop], 0
+        if not points.dense:
             for k in range(start, stop):
                 line, value = line_of[points.columns[k]], points.values[k]
                 scratch[line] = value
                 if line == 0:
-                    total = total + value * value
-            for k in range(1, len(scratch)):
-                gap = simd.load_wide(panel, k * lanes) - scratch[k]
-                total = total + gap * gap
-                scratch[k] = 0
+                    total = total + (value * value if base == SQUARED_DISTANCE else abs(value))
+            point, first = scratch, 1
+        for k in range(first, len(point)):
+            total = total + _distance_term(
+                base, simd.load_wide(panel, k * lanes), point[np.uintp(k)]
+            )
+        for k in range(0 if points.dense else start, 0 if points.dense else stop):
+            scratch[line_of[points.columns[k]]] = 0
         simd.store(tile, j * lanes, total)
 
 
 @helper
-def _apply_map(tile: Floats, size: int, formula: Formula) -> None:
+def _fill_matches(longest: int, tile: Floats, panel: Floats, points: Packed, ids: Indices) -> None:
+    """Sums `Formula.run_score` over the positions of dense rows."""
+    lanes, half = simd.WIDE_BYTES // tile.itemsize, simd.NARROW_BYTES // tile.itemsize
+    for j in range(len(ids)):
+        start = points.starts[ids[j]]
+        for lane in range(0, lanes, half):  # Narrow vectors, since each needs two registers.
+            total = run = simd.full_like(simd.load(panel, 0), 0)
+            for k in range(points.width):
+                letter = points.values[np.uintp(start + k)]
+                if letter == 0:
+                    break
+                gap = simd.load(panel, k * lanes + lane) - letter
+                run = simd.where(gap * gap < 0.5, simd.minimum(run + 1, longest), 0)
+                total = total + run * (2 * longest + 1 - run)
+            simd.store(tile, j * lanes + lane, total)
+
+
+@helper
+def apply_map(tile: Floats, size: int, formula: Formula) -> None:
     lanes = simd.NARROW_BYTES // tile.itemsize
     if formula.map == EXP:
         for k in range(0, size, lanes):
@@ -149,7 +183,7 @@ def fill_line(panels: Panels, place: int, line: Floats) -> None:
     rows, point, lanes = Packed(*fields), ids[place : place + 1], offsets.shape[1]
     for k in range(len(offsets)):
         _fill_dots(line[k * lanes :], transposed[k], line_of, offsets[k], rows, point)
-    _apply_map(line, len(line), Formula(*formula_fields))
+    apply_map(line, len(line), Formula(*formula_fields))
 
 
 @compiled
@@ -193,9 +227,12 @@ def evaluate(
                         simd.store(tile, j * lanes, dot + offset)
                 elif formula.base == DOT:
                     _fill_dots(tile, panel, line_of, offsets, points, chosen)
+                elif formula.base == MATCHES:
+                    _fill_matches(formula.longest_run, tile, panel, points, chosen)
                 else:
-                    _fill_differences(tile, panel, line_of, scratch[:lines], points, chosen)
-                _apply_map(tile, depth * lanes, formula)
+                    spare = scratch[:lines]
+                    _fill_distances(formula.base, tile, panel, line_of, spare, points, chosen)
+                apply_map(tile, depth * lanes, formula)
 
                 for c in range(len(weights)):
                     total = simd.full_like(simd.load_wide(tile, 0), 0)

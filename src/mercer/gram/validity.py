@@ -4,18 +4,16 @@ import numpy as np
 from scipy.linalg import lapack
 
 from mercer.gram.base import Gram
-from mercer.runtime.arrays import Floats
+from mercer.kernels.validity import ASYMMETRY_SLACK, EIGENVALUE_SLACK
+from mercer.runtime.arrays import Floats, Indices
 from mercer.runtime.threads import spans
 
 _SAMPLE_ROWS = 256
-# Relative to the matrix's size. A matrix computed in float32 stays within it.
-_SLACK = 1e-6
-_ASYMMETRY = 1e-4
 
 
 def require_symmetric(matrix: Floats) -> None:
     blocks = spans(len(matrix), 128)
-    allowed = _ASYMMETRY * max(np.abs(matrix.diagonal()).max(), np.abs(matrix[0]).max())
+    allowed = ASYMMETRY_SLACK * max(np.abs(matrix.diagonal()).max(), np.abs(matrix[0]).max())
     for k, rows in enumerate(blocks):
         for columns in blocks[: k + 1]:
             difference = np.abs(matrix[rows, columns] - matrix[columns, rows].T).max()
@@ -26,18 +24,18 @@ def require_symmetric(matrix: Floats) -> None:
                 )
 
 
-def proves_indefinite(gram: Gram) -> bool:
+def proves_indefinite(gram: Gram, rows: Indices) -> bool:
     """Whether a sample of the rows shows negative curvature along some change with Σβ fixed."""
-    if gram.definite:
+    if gram.definite or not len(rows):
         return False
-    rows = np.arange(0, len(gram), -(-len(gram) // _SAMPLE_ROWS))
+    rows = rows[:: -(-len(rows) // _SAMPLE_ROWS)]
     block = gram.block(rows, rows, np.float64)
     require_symmetric(block)
     size = np.abs(block).max()
     if size == 0:
         return False
     block /= size
-    slack = _SLACK * np.linalg.norm(block)
+    slack = EIGENVALUE_SLACK * np.linalg.norm(block)
     block -= block.mean(axis=0)
     block -= block.mean(axis=1, keepdims=True)
     return bool(lapack.dpotrf(block + slack * np.eye(len(rows)))[1])

@@ -6,7 +6,8 @@ import numpy as np
 
 from mercer.runtime.arrays import Floats
 
-DOT, SQUARED_DISTANCE = range(2)
+# MATCHES counts the runs in which two rows of letters agree. Letter 0 is padding.
+DOT, SQUARED_DISTANCE, L1_DISTANCE, CHI_SQUARED, MATCHES = range(5)
 POWER, EXP, TANH = range(3)
 
 
@@ -18,6 +19,7 @@ class Formula(NamedTuple):
     scale: float
     shift: float = 0.0
     degree: int = 1
+    longest_run: int = 0  # For MATCHES.
 
     def apply(self, base: Floats) -> Floats:
         """The kernel's values from its base's. The tile loop has this in vector form."""
@@ -25,3 +27,19 @@ class Formula(NamedTuple):
         if self.map == POWER:
             return argument**self.degree
         return np.exp(argument) if self.map == EXP else np.tanh(argument)
+
+    def run_score(self, run: Floats) -> Floats:
+        """What a position adds to MATCHES, when it ends a run of this many equal letters."""
+        run = np.minimum(run, self.longest_run)
+        return run * (2 * self.longest_run + 1 - run)
+
+    def own_matches(self, letters: Floats) -> Floats:
+        """MATCHES of each row with itself."""
+        return np.asarray((letters > 0) @ self.run_score(np.arange(1.0, letters.shape[1] + 1)))
+
+    def require_domain(self, values: Floats) -> None:
+        if self.base == CHI_SQUARED and values.size and values.min() < 0:
+            raise ValueError(
+                "Negative values in data passed to the ChiSquared kernel, which is for counts and "
+                "histograms. Scale without centring, or use Laplacian or Gaussian."
+            )

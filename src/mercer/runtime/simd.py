@@ -2,7 +2,7 @@
 
 LLVM's own vectoriser handles innermost loops only, so it can neither hold a tile's sums in
 registers nor track an arg-max. These vectors are LLVM's portable ones: it splits them over
-whatever registers the processor has. They take `+ - * /` and `<`, with a scalar on either side.
+whatever registers the processor has. They take `+ - * / < >`, with a scalar on either side.
 
 Offsets count elements from the start of a C-contiguous array, and are not checked.
 """
@@ -201,5 +201,6 @@ _define(operator.sub, lambda b, x, y: b.fsub(x, y, flags=_FUSE))
 _define(operator.mul, lambda b, x, y: b.fmul(x, y, flags=_FUSE))
 _define(operator.truediv, lambda b, x, y: b.fdiv(x, y))
 _define(operator.lt, lambda b, x, y: b.fcmp_ordered("<", x, y), compares=True)
+_define(operator.gt, lambda b, x, y: b.fcmp_ordered(">", x, y), compares=True)
 _define(maximum, lambda b, x, y: b.select(b.fcmp_ordered(">", x, y), x, y))
 _define(minimum, lambda b, x, y: b.select(b.fcmp_ordered("<", x, y), x, y))

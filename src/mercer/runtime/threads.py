@@ -14,6 +14,7 @@ import scipy.linalg  # noqa: F401  (its BLAS has to be loaded before threadpoolc
 from threadpoolctl import ThreadpoolController
 
 Task = TypeVar("Task")
+Result = TypeVar("Result")
 
 _MOST_THREADS = 1024
 _SHORTEST_TASK, _LONGEST_TASK = 2e5, 1e7  # In nanoseconds of counted work.
@@ -153,6 +154,13 @@ def run_all(work: Callable[[Task], object], tasks: Sequence[Task]) -> None:
         raise
     if errors:
         raise next((e for e in errors if not isinstance(e, CancelledError)), errors[0])
+
+
+def map_all(work: Callable[[Task], Result], tasks: Sequence[Task]) -> list[Result]:
+    """As `run_all`, with the results in order."""
+    results: dict[int, Result] = {}
+    run_all(lambda k: results.__setitem__(k, work(tasks[k])), range(len(tasks)))
+    return [results[k] for k in range(len(tasks))]
 
 
 def spans(count: int, size: int) -> list[slice]:

@@ -1,30 +1,31 @@
 """The classic experiment on the breast-cancer data: as tutorials do it, and done properly."""
 
 from sklearn.datasets import load_breast_cancer
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.model_selection import ShuffleSplit
 
 from mercer.estimators.classifiers import SVC
-from mercer.selection.comparison import Comparison, compare_models
+from mercer.kernels import Gaussian, Linear, Polynomial
+from mercer.selection.comparison import Comparison
+from mercer.selection.experiment import compare
 
-SPLITS, TEST_SHARE = 30, 0.3
+# The first of these is `train_test_split`'s with seed 0, where tutorials stop.
+SPLITS = ShuffleSplit(30, test_size=0.3, random_state=0)
 
 
 def as_tutorials_do() -> Comparison:
-    """Unscaled. Tutorials stop at the first split, `train_test_split`'s with seed 0."""
+    """Unscaled, and untuned."""
     models = {"linear": SVC(kernel="linear"), "Gaussian": SVC(C=10, gamma=1e-4)}
     X, y = load_breast_cancer(return_X_y=True)
-    return compare_models(models, X, y, SPLITS, TEST_SHARE)
+    return compare(X, y, models, cv=SPLITS, scale=False)
 
 
 def done_properly() -> Comparison:
-    """Standardised on each split's training rows, with C = 1."""
-    svms = {
-        "linear": SVC(kernel="linear"),
-        "quadratic": SVC(kernel="poly", degree=2, gamma=1, coef0=1),
-        "cubic": SVC(kernel="poly", degree=3, gamma=1, coef0=1),
-        "Gaussian": SVC(),
+    """Standardised and tuned on each split's training rows."""
+    kernels = {
+        "linear": Linear(),
+        "quadratic": Polynomial(2),
+        "cubic": Polynomial(3),
+        "Gaussian": Gaussian(),
     }
-    models = {name: make_pipeline(StandardScaler(), svm) for name, svm in svms.items()}
     X, y = load_breast_cancer(return_X_y=True)
-    return compare_models(models, X, y, SPLITS, TEST_SHARE)
+    return compare(X, y, kernels, cv=SPLITS)

@@ -9,6 +9,11 @@ from dataclasses import dataclass
 SMALL, _POLISHED = 500, 1e-12
 # SMO aims at this share of the goal, to leave room for the rounding of its own residuals.
 AIM = 0.9
+# Residuals that were updated, not recomputed, are trusted only this far above their rounding.
+CLEAR_OF_NOISE = 1e3
+# Variables at their bound move with it, and free ones mostly stay. So a warm start is stretched to
+# new bounds if this share of its support vectors are at the old ones.
+STRETCH_FROM = 0.25
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from mercer.gram.base import Gram
 from mercer.runtime.arrays import Floats, Indices
 from mercer.runtime.memory import aligned_empty
 from mercer.solver.certificate import Ends, Solution, barriers, conclude, noise
-from mercer.solver.control import AIM, SMALL, Control, Outcome
+from mercer.solver.control import AIM, CLEAR_OF_NOISE, SMALL, Control, Outcome
 from mercer.solver.newton import newton, newton_work
 from mercer.solver.problem import Problem
 from mercer.solver.smo import Block, WorkingSet, smo
@@ -19,8 +19,6 @@ _STEPS_A_VARIABLE = 12
 _MOST_PASSES = 5
 # SMO has mostly found which variables are free once it has cut the gap to this share.
 _FIRST_PASS = 1e-4
-# The residuals are updated, not recomputed, so they are trusted only well above their rounding.
-_CLEAR_OF_NOISE = 1e3
 
 
 def solve_directly(
@@ -65,7 +63,7 @@ def solve_directly(
 
     if ends.gap <= goal:
         solution = conclude(problem, control, beta, variables, residual, ends, rounding, steps)
-        if solution.outcome is Outcome.OPTIMAL and _CLEAR_OF_NOISE * rounding < solution.tolerance:
+        if solution.outcome is Outcome.OPTIMAL and CLEAR_OF_NOISE * rounding < solution.tolerance:
             return solution
     return beta, steps, steps * block.step_work()
 

@@ -8,6 +8,9 @@ import numpy as np
 
 from mercer.runtime.arrays import EPSILON, Floats, Indices
 
+# The share of Σ|β| that the rounding of a solve can leave over.
+DUST = 1e-13
+
 
 @dataclass(frozen=True)
 class Problem:
@@ -36,6 +39,18 @@ class Problem:
 
     def free(self, beta: Floats) -> Indices:
         return np.flatnonzero((beta > self.lower) & (beta < self.upper))
+
+    def without_dust(self, beta: Floats) -> Floats | None:
+        """If only rounding keeps a group's last free variables off a bound, β with them on it."""
+        free, swept = self.free(beta), None
+        values, lower, upper = beta[free], self.lower[free], self.upper[free]
+        nearest = np.where(values - lower < upper - values, lower, upper)
+        dust = np.abs(values - nearest) <= DUST * np.abs(beta).sum()
+        for group in self.groups_among(free):
+            if group.stop > group.start and dust[group].all():
+                swept = beta.copy() if swept is None else swept
+                swept[free[group]] = nearest[group]
+        return swept
 
     def admits(self, beta: Floats) -> bool:
         """Whether β meets the constraints, but for the rounding of a long solve."""

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import TypeAlias
 
 import numpy as np
 
@@ -12,36 +13,49 @@ from mercer.runtime.jit import compiled, helper
 from mercer.runtime.memory import aligned_empty
 from mercer.solver.problem import Problem
 
+# A matrix, the working set's rows in it, and a factor on its values.
+Stored: TypeAlias = tuple[Floats, Indices, float]
+
 # Every group of a working set is padded to a multiple of this.
 _PADDING = panel_rows(np.float64)
+# A long run zigzags down a valley, and gets down it in fewer steps if each goes this much too far.
+_OVERSHOOT = 1.4
 _DUST = 16 * EPSILON
-_RESIDUAL, _DIAGONAL, _RISE, _FALL, _INDEX = range(5)
+RESIDUAL, DIAGONAL, RISE, FALL, INDEX = range(5)
 
 
 @helper
-def _mark(state: Floats, k: int, beta: Floats, lower: Floats, upper: Floats) -> None:
+def mark(state: Floats, k: int, beta: Floats, lower: Floats, upper: Floats) -> None:
     """Adding these to a score rules out the variables that cannot move that way."""
-    state[_RISE, k] = 0 if beta[k] < upper[k] else -np.inf
-    state[_FALL, k] = 0 if beta[k] > lower[k] else -np.inf
+    state[RISE, k] = 0 if beta[k] < upper[k] else -np.inf
+    state[FALL, k] = 0 if beta[k] > lower[k] else -np.inf
 
 
 @helper
-def _start_of_line(block: Floats, line_of: Indices, panels: Panels | None, k: int) -> int:
+def _start_of_line(
+    block: Floats, line_of: Indices, panels: Panels | None, stored: Stored | None, k: int
+) -> int:
     """The last entry of `line_of` counts the lines made."""
-    if panels is None:
-        return int(k * block.shape[1])
     if line_of[k] < 0:
         line_of[k] = line_of[-1]
         line_of[-1] += 1
-        fill_line(panels, k, block[line_of[k]])
+        line = block[line_of[k]]
+        if panels is not None:
+            fill_line(panels, k, line)
+        if stored is not None:
+            matrix, rows, factor = stored
+            source = matrix[rows[k]]
+            for place in range(len(line)):
+                line[place] = factor * source[rows[place]]
     return int(line_of[k] * block.shape[1])
 
 
 @compiled
-def _steps(
+def take_steps(
     block: Floats,
     line_of: Indices,
     panels: Panels | None,
+    stored: Stored | None,
     state: Floats,
     beta: Floats,
     lower: Floats,
@@ -58,7 +72,9 @@ def _steps(
     zeros = simd.full_like(simd.load(state, 0), 0)
     steps = turn = settled = i = row_i = row_j = 0
     step = top = 0.0
-    _start_of_line(block, line_of, panels, 0)  # The first pass applies a step of zero to it.
+    _start_of_line(
+        block, line_of, panels, stored, 0
+    )  # The first pass applies a step of zero to it.
     while steps < most_steps and settled < groups:
         # Apply the last step, and find the largest residual that can rise.
         for group in range(groups):
@@ -67,22 +83,22 @@ def _steps(
                 change = simd.load(block, row_i + k) - simd.load(block, row_j + k)
                 residual = simd.load(state, k) - change * step
                 simd.store(state, k, residual)
-                score = residual + simd.load(state, _RISE * size + k)
-                place = simd.where(best < score, simd.load(state, _INDEX * size + k), place)
+                score = residual + simd.load(state, RISE * size + k)
+                place = simd.where(best < score, simd.load(state, INDEX * size + k), place)
                 best = simd.maximum(score, best)
             if group == turn:
                 top = simd.largest(best)
                 i = int(simd.largest(simd.where(best < top, zeros, place)))
 
         # Its partner is the one that would gain most, were there no bounds.
-        own, row_i = state[_DIAGONAL, i], _start_of_line(block, line_of, panels, i)
+        own, row_i = state[DIAGONAL, i], _start_of_line(block, line_of, panels, stored, i)
         flattest = rounding * abs(own) if own != 0 else 1e-30
         gap, best, place = zeros, zeros, zeros
         for k in range(edges[turn], edges[turn + 1], lanes):
-            slope = simd.maximum(top - simd.load(state, k) + simd.load(state, _FALL * size + k), 0)
-            curve = simd.load(state, _DIAGONAL * size + k) + own - simd.load(block, row_i + k) * 2
+            slope = simd.maximum(top - simd.load(state, k) + simd.load(state, FALL * size + k), 0)
+            curve = simd.load(state, DIAGONAL * size + k) + own - simd.load(block, row_i + k) * 2
             score = slope * slope / simd.maximum(curve, flattest)
-            place = simd.where(best < score, simd.load(state, _INDEX * size + k), place)
+            place = simd.where(best < score, simd.load(state, INDEX * size + k), place)
             best = simd.maximum(score, best)
             gap = simd.maximum(slope, gap)
         turn = turn + 1 if turn + 1 < groups else 0
@@ -92,17 +108,18 @@ def _steps(
             continue
         j = int(simd.largest(simd.where(best < gain, zeros, place)))
 
-        row_j = _start_of_line(block, line_of, panels, j)
+        row_j = _start_of_line(block, line_of, panels, stored, j)
         shared = block[row_i // size, j]
-        curvature = max(own + state[_DIAGONAL, j] - 2.0 * shared, flattest)
+        curvature = max(own + state[DIAGONAL, j] - 2.0 * shared, flattest)
         room_i, room_j = upper[i] - beta[i], beta[j] - lower[j]
-        move = min(unit * (top - state[_RESIDUAL, j]) / curvature, min(room_i, room_j))
+        exact = unit * (top - state[RESIDUAL, j]) / curvature
+        move = min(exact * (_OVERSHOOT if 2 * steps > size else 1.0), min(room_i, room_j))
         # Rounding must not leave a variable a hair's breadth from its bound.
         reach = move + _DUST * (move + abs(beta[i]) + abs(beta[j]))
         beta[i] = upper[i] if room_i <= reach else beta[i] + move
         beta[j] = lower[j] if room_j <= reach else beta[j] - move
-        _mark(state, i, beta, lower, upper)
-        _mark(state, j, beta, lower, upper)
+        mark(state, i, beta, lower, upper)
+        mark(state, j, beta, lower, upper)
         steps, settled, step = steps + 1, 0, move / unit
     return steps
 
@@ -166,11 +183,11 @@ def smo(
         # Measured from the worst violator and in gaps, residuals keep their digits in float32.
         part = residual[start:stop]
         origin = part[np.where(rises[start:stop], part, -np.inf).argmax()]
-        state[_RESIDUAL, start:stop] = (part - origin) / gap
-    state[_DIAGONAL], state[_INDEX] = block.diagonal, np.arange(len(beta))
-    state[_RISE], state[_FALL] = np.where(rises, 0, -np.inf), np.where(falls, 0, -np.inf)
-    return _steps(
-        *(block.values, block.line_of, block.panels, state),
+        state[RESIDUAL, start:stop] = (part - origin) / gap
+    state[DIAGONAL], state[INDEX] = block.diagonal, np.arange(len(beta))
+    state[RISE], state[FALL] = np.where(rises, 0, -np.inf), np.where(falls, 0, -np.inf)
+    return take_steps(
+        *(block.values, block.line_of, block.panels, None, state),
         *(beta, chosen.lower, chosen.upper, chosen.edges),
         *(gap, float(np.finfo(dtype).eps), goal / gap, int(most_steps)),
     )

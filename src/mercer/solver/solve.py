@@ -8,7 +8,7 @@ from mercer.gram.base import Gram
 from mercer.gram.cached import with_cache
 from mercer.runtime.arrays import Floats, Indices
 from mercer.solver.certificate import Solution
-from mercer.solver.control import SMALL, Control
+from mercer.solver.control import SMALL, Control, Outcome
 from mercer.solver.decomposition import Decomposition
 from mercer.solver.direct import MOST_DIRECT, solve_directly
 from mercer.solver.problem import Problem
@@ -30,6 +30,18 @@ def solve(problem: Problem, gram: Gram, control: Control, guess: Floats | None =
 def _solve_distinct(
     problem: Problem, gram: Gram, control: Control, guess: Floats | None
 ) -> Solution:
+    solution = _optimise(problem, gram, control, guess)
+    swept = problem.without_dust(solution.beta)
+    if swept is None or solution.outcome is not Outcome.OPTIMAL:
+        return solution
+    # Dust would set the level at one end of its interval, where the middle is meant.
+    left = replace(control, max_steps=control.max_steps - solution.steps)
+    again = _optimise(problem, gram, left, swept)
+    again = replace(again, steps=solution.steps + again.steps)
+    return again if again.outcome is Outcome.OPTIMAL else solution
+
+
+def _optimise(problem: Problem, gram: Gram, control: Control, guess: Floats | None) -> Solution:
     attempt = solve_directly(problem, gram, control, problem.feasible(guess))
     if isinstance(attempt, Solution):
         return attempt

@@ -1,0 +1,93 @@
+"""A 6 × 6 grid with 5 folds, against GridSearchCV(n_jobs=-1) on scikit-learn and on intelex.
+
+uv run --group bench benchmarks/search.py DATA_FOLDER [--case NAME ...] [--peer NAME]
+"""
+
+import argparse
+import importlib
+import time
+import warnings
+from dataclasses import dataclass
+
+import numpy as np
+from cases import read
+from measure import MODULES, best_time, clear_blas_settings, installed_peers
+from reference import dense
+from sklearn.model_selection import GridSearchCV
+from sklearn.preprocessing import scale
+
+import mercer
+
+
+@dataclass(frozen=True)
+class Case:
+    name: str
+    source: str
+    rows: int
+    model: str = "SVC"
+    pixels: int = 0  # What to divide by, in place of standardising.
+
+    def load(self, folder):
+        """Shuffled rows, and a grid of γ from 0.03 to 10 times 1 / the total variance."""
+        X, y = read(folder, self.source)
+        chosen = np.random.default_rng(0).permutation(len(y))[: self.rows]
+        X, y = dense(X[chosen]), y[chosen]
+        X = X / self.pixels if self.pixels else scale(X)
+        gammas = np.logspace(-1.5, 1, 6) / X.var(axis=0).sum()
+        if self.model == "SVR":
+            return X, scale(y.astype(float)), {"C": np.logspace(-1, 1.5, 6), "gamma": gammas}
+        return X, y, {"C": np.logspace(-1, 3, 6), "gamma": gammas}
+
+
+CASES = [
+    Case("magic-2k", "magic04", 2000),
+    Case("pendigits-2k", "pendigits", 2000),
+    Case("usps-2k", "usps", 2000, pixels=1000),
+    Case("cadata-2k", "cadata", 2000, "SVR"),
+    Case("ijcnn1-20k", "ijcnn1", 20_000),
+    Case("covtype-15k", "covtype_15k", 20_000),
+    Case("cadata-20k", "cadata", 20_000, "SVR"),
+]
+
+
+def peer_search(case, library, X, y, grid):
+    model = getattr(importlib.import_module(MODULES[library]), case.model)(cache_size=2000)
+    X = X.astype(np.float32) if library == "intelex" else X
+    GridSearchCV(model, {"C": [1, 2]}, n_jobs=-1).fit(X[:300], y[:300])  # Starts the workers.
+    search, started = GridSearchCV(model, grid, n_jobs=-1), time.perf_counter()
+    search.fit(X, y)
+    return time.perf_counter() - started, search.cv_results_["mean_test_score"]
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("folder", help="the folder of .npz data sets")
+    parser.add_argument("--case", nargs="+", choices=[case.name for case in CASES])
+    parser.add_argument("--peer", nargs="*", choices=installed_peers(), default=installed_peers())
+    options = parser.parse_args()
+    clear_blas_settings()
+    warnings.simplefilter("ignore", mercer.GridEdgeWarning)
+
+    print("| case | mercer, s | peers, s | ratio | largest difference in a mean score |")
+    print("|---" * 5 + "|")
+    for case in CASES:
+        if options.case and case.name not in options.case:
+            continue
+        X, y, grid = case.load(options.folder)
+        ours = getattr(mercer, case.model + "CV")(Cs=grid["C"], gammas=grid["gamma"])
+        ours.fit(X[:300], y[:300])  # Loads compiled code.
+        seconds = best_time(lambda ours=ours, X=X, y=y: ours.fit(X, y))
+        peers = {library: peer_search(case, library, X, y, grid) for library in options.peer}
+        cells = [case.name, f"{seconds:.3g}"]
+        if peers:
+            fastest, scores = min(peers.values(), key=lambda peer: peer[0])
+            cells += [
+                ", ".join(f"{library} {peer[0]:.3g}" for library, peer in peers.items()),
+                f"**{fastest / seconds:.1f}×**",
+                f"{np.abs(scores - ours.cv_results_['mean_test_score']).max():.1g}",
+            ]
+        print(f"| {' | '.join(cells)} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()

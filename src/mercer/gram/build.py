@@ -1,0 +1,45 @@
+"""Choosing the Gram that suits a kernel."""
+
+from typing import Any
+
+from mercer.gram.base import Source
+from mercer.gram.composite import EncodedGram, NormalizedGram, PointwiseGram
+from mercer.gram.given import function_gram
+from mercer.gram.linear import LinearGram
+from mercer.gram.tiled import TiledGram
+from mercer.kernels.algebra import Kernel, Normalized, OnColumns, Pointwise, as_kernel
+from mercer.kernels.standard import Elementwise, Linear
+from mercer.kernels.strings import StringKernel
+
+
+def gram_of(kernel: Kernel, X: Any, centred: bool = False) -> Source:
+    """Of a resolved kernel. `centred` allows a linear one to move its origin."""
+    if isinstance(kernel, Pointwise):
+        return PointwiseGram(kernel, [gram_of(part, X) for part in kernel.parts.values()])
+    if isinstance(kernel, Normalized):
+        return NormalizedGram(kernel, gram_of(kernel.kernel, X))
+    if isinstance(kernel, OnColumns):
+        return EncodedGram(gram_of(kernel.kernel, kernel.select(X)), kernel.select)
+    if not _has_formula(kernel):
+        return function_gram(kernel, X)
+    if isinstance(kernel, StringKernel):
+        rows, encoder = kernel.encode(X)
+        return EncodedGram(_formula_gram(kernel, rows, centred=False), encoder)
+    assert isinstance(kernel, Elementwise)
+    return _formula_gram(kernel, X, centred)
+
+
+def _formula_gram(kernel: Elementwise, X: Any, centred: bool) -> Source:
+    if isinstance(kernel, Linear | StringKernel) and kernel.formula == Linear().formula:
+        return LinearGram(X, centred)
+    return TiledGram(kernel, X)
+
+
+def _has_formula(kernel: Kernel) -> bool:
+    """A user's subclass that has its own `values` no longer follows its parent's formula."""
+    return type(kernel).values in (Elementwise.values, StringKernel.values)
+
+
+def runs_threaded(kernel: Any) -> bool:
+    """A user's function need not be thread-safe, and may want BLAS's threads for itself."""
+    return isinstance(kernel, str) or all(map(_has_formula, as_kernel(kernel).leaves()))

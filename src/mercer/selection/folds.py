@@ -1,0 +1,65 @@
+"""Cross-validation splits as weights on rows that are in order of class."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from sklearn.model_selection import check_cv
+
+from mercer.estimators.pairs import pair_classes
+from mercer.runtime.arrays import Floats, Indices, Mask
+
+Split = tuple[Indices, Indices]
+
+
+def make_splits(cv: Any, X: Any, y: Any, groups: Any, classifier: bool) -> list[Split]:
+    """The same splits as GridSearchCV makes, as row numbers."""
+    rows = np.arange(len(y))
+    pairs = check_cv(cv, y, classifier=classifier).split(X, y, groups)
+    splits = [(rows[train], rows[test]) for train, test in pairs]
+    if not splits or not all(len(train) and len(test) for train, test in splits):
+        raise ValueError("cv must give at least one split, each with rows to train and to test on.")
+    return splits
+
+
+@dataclass(frozen=True)
+class Pair:
+    first: int
+    second: int
+    rows: Indices
+    y: Floats
+
+
+@dataclass(frozen=True)
+class Folds:
+    """A regression has targets, and one class that pairs with itself."""
+
+    edges: Indices  # Class k is rows edges[k] to edges[k + 1].
+    targets: Floats | None
+    weights: Floats  # (fold, row), with 0 for a row that the fold does not train on.
+    held_out: Sequence[Indices]
+
+    @property
+    def classes(self) -> int:
+        return len(self.edges) - 1
+
+    def members(self, k: int) -> slice:
+        return slice(self.edges[k], self.edges[k + 1])
+
+    @cached_property
+    def present(self) -> Mask:
+        """As (fold, class), whether there are rows to train on."""
+        return np.add.reduceat(self.weights, self.edges[:-1], axis=1) > 0
+
+    @cached_property
+    def pairs(self) -> list[Pair]:
+        rows = np.arange(self.edges[-1])
+        if self.targets is not None:
+            return [Pair(0, 0, rows, self.targets)]
+        pairs = []
+        for i, j in np.column_stack(pair_classes(self.classes)).tolist():
+            both = np.concatenate([rows[self.members(i)], rows[self.members(j)]])
+            pairs.append(Pair(i, j, both, np.where(both < self.edges[j], 1.0, -1.0)))
+        return pairs

@@ -1,0 +1,99 @@
+"""One binary problem, fitted on each fold at each C."""
+
+import threading
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from mercer.estimators.formulations import Fit, Formulation, stretched
+from mercer.gram.base import Gram
+from mercer.gram.cached import with_cache
+from mercer.runtime.arrays import Floats, Mask
+from mercer.runtime.memory import aligned_empty
+from mercer.solver import walk
+from mercer.solver.control import Control, Outcome
+
+
+@dataclass(frozen=True)
+class Paths:
+    """Each array starts with the axes (fold, C)."""
+
+    coefficients: Floats
+    intercepts: Floats
+    work: Floats
+    certified: Mask
+
+
+class PathFitter(threading.local):
+    """Each thread keeps its buffers from one problem to the next: fresh pages are dear."""
+
+    def __init__(
+        self, models: Sequence[Formulation], unit_model: Formulation, Cs: Floats, control: Control
+    ) -> None:
+        """`models` goes with `Cs`, which rise. `unit_model` has C = 1."""
+        self._models, self._unit_model, self._Cs, self._control = models, unit_model, Cs, control
+        self._buffer: Floats = np.empty(0)
+        self._buffered: Gram | None = None
+        self._space = walk.workspace(0)
+
+    def fit(self, gram: Gram, y: Floats, weights: Floats, convex: bool) -> Paths:
+        """`weights` is (fold, row), and 0 for the rows that a fold holds out."""
+        if convex and len(gram) <= walk.MOST_ROWS:
+            return self._walk(gram, y, weights)
+        cells = len(weights), len(self._Cs)
+        coefficients = np.zeros((*cells, len(y)))
+        paths = Paths(coefficients, np.zeros(cells), np.zeros(cells), np.ones(cells, bool))
+        gram = with_cache(gram, self._control.cache_bytes)
+        for fold, own in enumerate(weights):
+            fit = None
+            for c, C in enumerate(self._Cs):
+                # A fit that meets no bound is optimal for any larger C too. Where the optimum may
+                # be local, a warm start would lead to another than a plain fit finds.
+                if fit is None or not convex:
+                    fit = self._train(gram, y, own, c, None)
+                elif (np.abs(fit.coefficients) >= fit.C * own[own > 0]).any():
+                    fit = self._train(gram, y, own, c, stretched(fit.coefficients, fit.C, C))
+                _record(paths, fold, c, own > 0, fit, gram)
+        return paths
+
+    def _walk(self, gram: Gram, y: Floats, weights: Floats) -> Paths:
+        problems = [self._unit_model.problem(gram, y, own) for own in weights]
+        matrix = self._matrix(gram)
+        if len(self._space[3]) < len(problems[0].target) + 32:
+            self._space = walk.workspace(len(problems[0].target) + 32)
+        cells, handed_back = walk.Walk(problems, self._Cs, self._control), {}
+        for fold, c in cells.unsettled(matrix, self._space):
+            problem, kept, beta = problems[fold], weights[fold] > 0, cells.betas[fold, c]
+            fit = self._train(gram, y, weights[fold], c, problem.by_row(beta)[kept])
+            handed_back[fold, c] = fit
+            beta.reshape(-1, len(y))[:, kept] = fit.coefficients
+            beta[:] = beta.clip(self._Cs[c] * problem.lower, self._Cs[c] * problem.upper)
+        coefficients = cells.betas.reshape(*cells.work.shape, -1, len(y)).sum(axis=2)
+        intercepts = cells.levels + self._unit_model.origin(y)
+        paths = Paths(coefficients, intercepts, cells.work, np.ones(cells.work.shape, bool))
+        for (fold, c), fit in handed_back.items():
+            _record(paths, fold, c, weights[fold] > 0, fit, gram)
+        return paths
+
+    def _matrix(self, gram: Gram) -> Floats:
+        rows = np.arange(len(gram))
+        if len(self._buffer) < len(rows) ** 2:
+            self._buffer = aligned_empty((len(rows) ** 2,), np.float64)
+        matrix = self._buffer[: len(rows) ** 2].reshape(len(rows), -1)
+        if gram is not self._buffered:
+            gram.fill(matrix, rows, rows)
+            self._buffered = gram
+        return matrix
+
+    def _train(self, gram: Gram, y: Floats, weights: Floats, c: int, start: Floats | None) -> Fit:
+        kept = np.flatnonzero(weights)
+        return self._models[c].train(
+            gram.subset(kept), y[kept], weights[kept], self._control, start
+        )
+
+
+def _record(paths: Paths, fold: int, c: int, kept: Mask, fit: Fit, gram: Gram) -> None:
+    paths.coefficients[fold, c, kept], paths.intercepts[fold, c] = fit.coefficients, fit.intercept
+    paths.work[fold, c] += gram.product_work(len(gram), fit.steps)
+    paths.certified[fold, c] = fit.outcome is Outcome.OPTIMAL

@@ -1,0 +1,102 @@
+"""How to compare fairly on given targets: the task, the score and the splits."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from sklearn import model_selection as splitters
+
+from mercer.estimators.labels import encode_labels
+from mercer.runtime.arrays import Indices
+from mercer.selection.folds import Split, make_splits
+
+_FOLDS, _INNER_FOLDS = 5, 3
+# Each class needs a row to test on, and two to tune with.
+_FEWEST = 3
+# Up to this many rows the folds are drawn three times, since one drawing is so noisy.
+_REPEAT_UP_TO, _REPEATS = 2000, 3
+# Whole numbers with more values than this are a quantity, unless every value is common.
+_MOST_CODES, _COMMON = 20, 10
+_IMBALANCE = 3
+
+
+def guess_task(y: Any) -> str:
+    if y.dtype.kind not in "iuf":
+        return "classify"
+    values, counts = np.unique(y, return_counts=True)
+    codes = (values == values.round()).all() and (
+        len(values) <= _MOST_CODES or counts.min() >= _COMMON
+    )
+    return "classify" if codes and 2 * len(values) <= len(y) else "regress"
+
+
+@dataclass(frozen=True)
+class Plan:
+    y: Any
+    labels: Indices | None  # None in a regression.
+    groups: Any
+    seed: int
+
+    @classmethod
+    def of(cls, y: Any, task: str, groups: Any, seed: int) -> "Plan":
+        plan = cls(y, encode_labels(y)[1] if task == "classify" else None, groups, seed)
+        rows = np.arange(len(y))
+        if (units := plan._units(rows)).min() < _FEWEST:
+            unit = "rows" if groups is None else "groups"
+            whose = (
+                "X" if plan.labels is None else f"Class {np.unique(y).tolist()[units.argmin()]!r}"
+            )
+            raise ValueError(
+                f"{whose} has too few {unit} to both tune and test on: {units.min()}, where "
+                f"{_FEWEST} are needed."
+                + (plan.labels is not None)
+                * ' Merge or drop it; or, if y is a quantity, pass task="regress".'
+            )
+        return plan
+
+    @property
+    def imbalanced(self) -> bool:
+        sizes = np.ones(1) if self.labels is None else np.bincount(self.labels)
+        return bool(sizes.max() > _IMBALANCE * sizes.min())
+
+    def _units(self, rows: Indices) -> Indices:
+        """For each class, how many rows or groups can be dealt out. R² needs rows in twos."""
+        labels = np.zeros(len(rows), int) if self.labels is None else self.labels[rows]
+        if self.groups is not None:
+            labels = np.unique(np.column_stack([labels, self.groups[rows]]), axis=0)[:, 0]
+        counts = np.bincount(labels)
+        return counts[counts > 0] // (2 if self.labels is None and self.groups is None else 1)
+
+    def _folds(self, rows: Indices, most: int, seed: int) -> list[Split]:
+        count = int(np.clip(self._units(rows).min(), 2, most))
+        if self.groups is None:
+            kind = splitters.KFold if self.labels is None else splitters.StratifiedKFold
+        else:
+            kind = splitters.GroupKFold if self.labels is None else splitters.StratifiedGroupKFold
+        groups = None if self.groups is None else self.groups[rows]
+        return list(kind(count, shuffle=True, random_state=seed).split(rows, self.y[rows], groups))
+
+    def outer_splits(self, cv: Any) -> list[Split]:
+        rows = np.arange(len(self.y))
+        if cv is None or isinstance(cv, int | np.integer):
+            repeats = _REPEATS if cv is None and len(rows) <= _REPEAT_UP_TO else 1
+            drawn = (self._folds(rows, int(cv or _FOLDS), self.seed + k) for k in range(repeats))
+            return [split for splits in drawn for split in splits]
+        splits = make_splits(cv, rows, self.y, self.groups, self.labels is not None)
+        if len(splits) < 2:
+            raise ValueError("cv must give at least two splits, or a score has no interval.")
+        return splits
+
+    def tuning_splits(self, rows: Indices, most_rows: int) -> tuple[Indices, list[Split]]:
+        """The places among `rows` to tune on, and folds of those."""
+        places = np.arange(len(rows))
+        if len(rows) > most_rows:
+            places = np.random.default_rng(self.seed).permutation(places)
+            labels = np.zeros(len(rows), int) if self.labels is None else self.labels[rows[places]]
+            # In proportion, but a rare class keeps enough rows for every fold.
+            sizes = np.bincount(labels)
+            quotas = np.maximum(sizes * most_rows // len(rows), 10 * _INNER_FOLDS)
+            places = np.sort(
+                np.concatenate([places[labels == k][:quota] for k, quota in enumerate(quotas)])
+            )
+        return places, self._folds(rows[places], _INNER_FOLDS, self.seed)

@@ -1,0 +1,198 @@
+"""Many problems on one stored matrix, each solved from the last, without leaving compiled code.
+
+A search has thousands of small problems, and a round of the outer loop costs more in Python than
+most of them take to solve. The few that plain SMO does not settle are handed back to that loop.
+"""
+
+from collections.abc import Iterator, Sequence
+from typing import TypeAlias
+
+import numpy as np
+
+from mercer.runtime import simd
+from mercer.runtime.arrays import EPSILON, Floats, Indices
+from mercer.runtime.jit import compiled, helper
+from mercer.runtime.memory import aligned_empty
+from mercer.runtime.threads import check_cancelled
+from mercer.solver.control import AIM, CLEAR_OF_NOISE, STRETCH_FROM, Control
+from mercer.solver.problem import DUST, Problem
+from mercer.solver.smo import DIAGONAL, INDEX, RESIDUAL, mark, take_steps
+
+MOST_ROWS = 4500
+# A problem that needs more steps a variable than this needs the outer loop's other methods.
+_STEPS_A_VARIABLE = 150
+# A round takes the violators that are this share of the gap clear, and leaves this share of it.
+_CLEAR = _ROUND = 0.1
+_LANES = simd.NARROW_BYTES // 4
+_ROUNDING = float(np.finfo(np.float32).eps)
+_LONGEST_CALL = 1e8
+
+# The block and SMO's state; the working set's β and bounds; K·β; its variables, rows, lines, edges.
+Space: TypeAlias = tuple[Floats, Floats, Floats, Floats, Indices, Indices, Indices, Indices]
+
+
+def workspace(variables: int) -> Space:
+    size = variables + _LANES
+    return (
+        aligned_empty((size * size,), np.float32),  # Only the lines that get made take up memory.
+        aligned_empty((5 * size,), np.float32),
+        np.empty((3, size)),
+        np.empty(size),
+        np.empty(size, np.intp),
+        np.empty(size, np.uint32),
+        np.empty(size + 1, np.intp),
+        np.zeros(2, np.intp),
+    )
+
+
+class Walk:
+    """Cell (p, c) is problem p with its bounds multiplied by `scales[c]`, in rising order.
+
+    The problems have one group, whose sum is zero, and differ only in their bounds.
+    """
+
+    def __init__(self, problems: Sequence[Problem], scales: Floats, control: Control) -> None:
+        self._target, self._scales, self._most_steps = problems[0].target, scales, control.max_steps
+        self._bounds = np.array([problem.lower + problem.upper for problem in problems])
+        self._goals = np.array([control.tol * problem.unit(np.zeros(1)) for problem in problems])
+        cells = len(problems), len(scales)
+        self.betas = np.empty((*cells, len(self._target)))
+        self.levels, self.work = np.empty(cells), np.zeros(cells)
+
+    def unsettled(self, matrix: Floats, space: Space) -> Iterator[tuple[int, int]]:
+        """Solve the cells, yielding each that needs other methods. Put its β in before the next."""
+        cell, problem = 0, (self._target, self._bounds, self._goals, self._scales)
+        results = self.betas, self.levels, self.work
+        most_steps = float(self._most_steps)
+        while cell < self.levels.size:
+            check_cancelled()
+            cell, settled = _walk(matrix, *problem, cell, most_steps, *results, space)
+            if not settled:
+                yield divmod(cell, len(self._scales))
+            cell += 1
+
+
+@compiled
+def _walk(
+    matrix: Floats,
+    target: Floats,
+    bounds: Floats,
+    goals: Floats,
+    scales: Floats,
+    first: int,
+    most_steps: float,
+    betas: Floats,
+    levels: Floats,
+    work: Floats,
+    space: Space,
+) -> tuple[int, bool]:
+    """Returns the last cell that it worked on, and whether that is solved."""
+    rows, sums, spent = len(matrix), space[3], 0.0
+    for cell in range(first, levels.size):
+        p, c = divmod(cell, len(scales))
+        beta, before, bound = betas[p, c], betas[p, max(c - 1, 0)], bounds[p]
+        if c == 0 or cell == first:
+            for row in range(rows):
+                sums[row] = 0
+            for v in range(len(beta) if c else 0):
+                _add_line(sums, matrix, v % rows, before[v])
+
+        support = bounded = 0
+        for v in range(len(beta) if c else 0):
+            support += before[v] != 0
+            bounded += before[v] != 0 and before[v] == scales[c - 1] * bound[v]
+        stretch = scales[c] / scales[c - 1] if bounded > STRETCH_FROM * support else 1.0
+        for v in range(len(beta)):
+            at_bound = stretch > 1 and before[v] == scales[c - 1] * bound[v]
+            beta[v] = 0 if c == 0 else scales[c] * bound[v] if at_bound else stretch * before[v]
+        for row in range(rows):
+            sums[row] *= stretch
+
+        operands = matrix, target, bound, scales[c], beta, goals[p], most_steps, space
+        levels[p, c], work[p, c] = _settle(*operands)
+        spent += work[p, c]
+        if np.isnan(levels[p, c]) or spent > _LONGEST_CALL:
+            break
+    return cell, not np.isnan(levels[p, c])
+
+
+@helper
+def _add_line(sums: Floats, matrix: Floats, row: int, weight: float) -> None:
+    line = matrix[row]
+    for k in range(len(line) if weight != 0 else 0):
+        sums[k] += weight * line[k]
+
+
+@helper
+def _settle(
+    matrix: Floats,
+    target: Floats,
+    bound: Floats,
+    scale: float,
+    beta: Floats,
+    goal: float,
+    most_steps: float,
+    space: Space,
+) -> tuple[float, float]:
+    """The level, or NaN if float64 does not certify β; and the work done.
+
+    Each round runs SMO in float32 on the clear violators, and updates all residuals in float64.
+    """
+    buffer, state_buffer, own, sums, chosen, chosen_rows, line_of, edges = space
+    rows, steps, work, largest = len(matrix), 0, 0.0, 1e-300
+    most_steps = min(most_steps, _STEPS_A_VARIABLE * len(beta) + 200)
+    for row in range(rows):
+        largest = max(largest, matrix[row, row])
+    while True:
+        rise, fall, free, on_margin, mass, deepest = -np.inf, np.inf, 0, 0.0, 0.0, 0.0
+        for v in range(len(beta)):
+            residual = target[v] - sums[np.uintp(v if v < rows else v - rows)]
+            above, below = max(scale * bound[v], 0) - beta[v], beta[v] - min(scale * bound[v], 0)
+            rise = max(rise, residual if above > 0 else -np.inf)
+            fall = min(fall, residual if below > 0 else np.inf)
+            depth = min(above, below)
+            free, on_margin = free + (depth > 0), on_margin + (residual if depth > 0 else 0)
+            mass, deepest = mass + abs(beta[v]), max(deepest, depth)
+        gap = rise - fall
+        if not CLEAR_OF_NOISE * EPSILON * mass * largest < goal:
+            return np.nan, work
+        if gap <= goal and free and deepest <= DUST * mass:
+            return np.nan, work
+        if gap <= goal:
+            return on_margin / free if free else (rise + fall) / 2, work
+        if steps >= most_steps or work > 4 * _LONGEST_CALL:
+            return np.nan, work
+
+        count, margin = 0, _CLEAR * gap
+        for v in range(len(beta)):
+            residual = target[v] - sums[np.uintp(v if v < rows else v - rows)]
+            rises, falls = beta[v] < max(scale * bound[v], 0), beta[v] > min(scale * bound[v], 0)
+            chosen[count] = v
+            count += (rises & (residual > fall + margin)) | (falls & (residual < rise - margin))
+        size = count + -count % _LANES
+        state, block = (
+            state_buffer[: 5 * size].reshape(5, size),
+            buffer[: size**2].reshape(size, size),
+        )
+        moved, lower, upper = own[0, :size], own[1, :size], own[2, :size]
+        for k in range(size):
+            v = chosen[min(k, count - 1)]
+            row, limit = v if v < rows else v - rows, scale * bound[v] if k < count else 0.0
+            chosen_rows[k], line_of[k] = row, -1
+            moved[k], lower[k], upper[k] = beta[v] if k < count else 0, min(limit, 0), max(limit, 0)
+            state[RESIDUAL, k], state[INDEX, k] = (target[v] - sums[row] - rise) / gap, k
+            state[DIAGONAL, k] = matrix[row, row] / largest
+            mark(state, k, moved, lower, upper)
+        line_of[size], edges[1] = 0, size
+
+        step_work, stored = 60 + 0.4 * size, (matrix, chosen_rows, 1 / largest)
+        taken = take_steps(
+            *(block, line_of[: size + 1], None, stored, state, moved, lower, upper, edges),
+            *(gap / largest, _ROUNDING, max(AIM * goal / gap, _ROUND)),
+            int(min(most_steps - steps, _LONGEST_CALL / step_work)),
+        )
+        steps += taken if taken else int(most_steps)
+        work += taken * step_work + line_of[size] * (size + rows) / 2 + 4 * len(beta)
+        for k in range(count):
+            _add_line(sums, matrix, chosen_rows[k], moved[k] - beta[chosen[k]])
+            beta[chosen[k]] = moved[k]
