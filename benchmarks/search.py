@@ -5,6 +5,7 @@ uv run --group bench benchmarks/search.py DATA_FOLDER [--case NAME ...] [--peer 
 
 import argparse
 import importlib
+import math
 import time
 import warnings
 from dataclasses import dataclass
@@ -50,13 +51,22 @@ CASES = [
 ]
 
 
-def peer_search(case, library, X, y, grid):
+def peer_search(case, library, X, y, grid, limit):
+    """The seconds and mean scores, or None if it takes longer than `limit`.
+
+    A long search goes a value of C at a time, so that a peer that has lost can be stopped. Unlike
+    ours, it is not charged for a refit.
+    """
     model = getattr(importlib.import_module(MODULES[library]), case.model)(cache_size=2000)
     X = X.astype(np.float32) if library == "intelex" else X
     GridSearchCV(model, {"C": [1, 2]}, n_jobs=-1).fit(X[:300], y[:300])  # Starts the workers.
-    search, started = GridSearchCV(model, grid, n_jobs=-1), time.perf_counter()
-    search.fit(X, y)
-    return time.perf_counter() - started, search.cv_results_["mean_test_score"]
+    started, scores = time.perf_counter(), []
+    for Cs in np.array_split(grid["C"], 1 if len(y) < 5000 else len(grid["C"])):
+        if time.perf_counter() - started > limit:
+            return None
+        search = GridSearchCV(model, grid | {"C": Cs}, n_jobs=-1, refit=False).fit(X, y)
+        scores.extend(search.cv_results_["mean_test_score"])
+    return time.perf_counter() - started, scores
 
 
 def main():
@@ -77,15 +87,14 @@ def main():
         ours = getattr(mercer, case.model + "CV")(Cs=grid["C"], gammas=grid["gamma"])
         ours.fit(X[:300], y[:300])  # Loads compiled code.
         seconds = best_time(lambda ours=ours, X=X, y=y: ours.fit(X, y))
-        peers = {library: peer_search(case, library, X, y, grid) for library in options.peer}
-        cells = [case.name, f"{seconds:.3g}"]
-        if peers:
-            fastest, scores = min(peers.values(), key=lambda peer: peer[0])
-            cells += [
-                ", ".join(f"{library} {peer[0]:.3g}" for library, peer in peers.items()),
-                f"**{fastest / seconds:.1f}×**",
-                f"{np.abs(scores - ours.cv_results_['mean_test_score']).max():.1g}",
-            ]
+        cells, times, fastest = [case.name, f"{seconds:.3g}"], [], (math.inf, None)
+        for library in sorted(options.peer):
+            result = peer_search(case, library, X, y, grid, fastest[0])
+            times.append(f"{library} {result[0]:.3g}" if result else f"{library} slower")
+            fastest = result if result and result[0] < fastest[0] else fastest
+        if times:
+            difference = np.abs(fastest[1] - ours.cv_results_["mean_test_score"]).max()
+            cells += [", ".join(times), f"**{fastest[0] / seconds:.1f}×**", f"{difference:.1g}"]
         print(f"| {' | '.join(cells)} |", flush=True)
 
 

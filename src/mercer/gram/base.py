@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 
@@ -14,6 +14,9 @@ from mercer.kernels.rows import count_rows, slice_rows
 from mercer.runtime.arrays import Floats, Indices, Matrix, Precision
 from mercer.runtime.memory import aligned_empty
 from mercer.runtime.threads import run_all, spans
+
+# A matrix, some rows' places in it, and a factor on its values.
+Stored: TypeAlias = tuple[Floats, Indices, float]
 
 # From this much work an entry on, it pays to keep kernel values and read them back.
 DEAR_ENTRY = 2.5
@@ -77,6 +80,10 @@ class Gram(ABC):
         """A way for compiled code to make single lines of K[rows, rows], if those come cheap."""
         return None
 
+    def stored(self, rows: Indices) -> Stored | None:
+        """Where compiled code can read K[rows, rows], if it is in memory."""
+        return None
+
     def subset(self, rows: Indices) -> "Gram":
         return Subset(self, rows)
 
@@ -113,6 +120,9 @@ class Subset(Gram):
 
     def panels(self, rows: Indices) -> Panels | None:
         return self._whole.panels(self._ids[rows])
+
+    def stored(self, rows: Indices) -> Stored | None:
+        return self._whole.stored(self._ids[rows])
 
     def subset(self, rows: Indices) -> Gram:
         return self._whole.subset(self._ids[rows])

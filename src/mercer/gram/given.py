@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from mercer.gram import gather
-from mercer.gram.base import BlockGram, Extension, Source
+from mercer.gram.base import BlockGram, Extension, Source, Stored
 from mercer.kernels.algebra import Kernel
 from mercer.kernels.rows import count_rows, take_rows
 from mercer.runtime.arrays import Floats, Indices, Precision
@@ -30,6 +30,9 @@ class StoredGram(Source):
         self, rows: Indices, points: Indices, weights: Floats, precision: Precision
     ) -> tuple[Floats, Floats | None]:
         return gather.sums(self._matrix, points, rows, weights[None])[0], None
+
+    def stored(self, rows: Indices) -> Stored | None:
+        return self._matrix, rows.astype(np.uint32), 1.0
 
     def extension(self, points: Indices) -> Extension:
         return StoredExtension(points)

@@ -140,7 +140,8 @@ class TiledGram(Source):
 
     def panels(self, rows: Indices) -> tiles.Panels | None:
         formula, packed = self.frame.formula, self.rows.double
-        if formula.base != DOT or self.entry_work >= DEAR_ENTRY or packed.width > _PANEL_WIDTH:
+        suited = (packed.dense or formula.base == DOT) and packed.width <= _PANEL_WIDTH
+        if not suited or self.entry_work >= (DEAR_ENTRY if formula.base == DOT else 4 * DEAR_ENTRY):
             return None
         return tiles.panels(formula, packed, rows)
 

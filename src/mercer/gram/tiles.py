@@ -39,7 +39,7 @@ def workspace(rows: Packed, width: int, precision: Precision) -> Workspace:
 
 
 def panels(formula: Formula, rows: Packed, ids: Indices) -> Panels:
-    """What `fill_line` needs, for a formula on dot products and a multiple of `panel_rows` ids."""
+    """What `fill_line` needs, for a multiple of `panel_rows` ids. Only dot products may be sparse."""
     lanes, chosen = panel_rows(np.float64), rows.matrix()[ids]
     stacked = (chosen if rows.dense else chosen.toarray()).reshape(-1, lanes, rows.width)
     transposed = stacked.transpose(0, 2, 1).copy().reshape(len(stacked), -1)
@@ -156,6 +156,25 @@ def _fill_matches(longest: int, tile: Floats, panel: Floats, points: Packed, ids
 
 
 @helper
+def _fill_base(
+    formula: Formula,
+    tile: Floats,
+    panel: Floats,
+    line_of: Indices,
+    offsets: Floats,
+    scratch: Floats,
+    points: Packed,
+    ids: Indices,
+) -> None:
+    if formula.base == DOT:
+        _fill_dots(tile, panel, line_of, offsets, points, ids)
+    elif formula.base == MATCHES:
+        _fill_matches(formula.longest_run, tile, panel, points, ids)
+    else:
+        _fill_distances(formula.base, tile, panel, line_of, scratch, points, ids)
+
+
+@helper
 def apply_map(tile: Floats, size: int, formula: Formula) -> None:
     lanes = simd.NARROW_BYTES // tile.itemsize
     if formula.map == EXP:
@@ -181,9 +200,11 @@ def fill_line(panels: Panels, place: int, line: Floats) -> None:
     """One line of K[ids, ids], from rows that are packed already. It must have whole panels."""
     formula_fields, fields, ids, transposed, offsets, line_of = panels
     rows, point, lanes = Packed(*fields), ids[place : place + 1], offsets.shape[1]
+    formula = Formula(*formula_fields)
     for k in range(len(offsets)):
-        _fill_dots(line[k * lanes :], transposed[k], line_of, offsets[k], rows, point)
-    apply_map(line, len(line), Formula(*formula_fields))
+        tile = line[k * lanes :]
+        _fill_base(formula, tile, transposed[k], line_of, offsets[k], line[:0], rows, point)
+    apply_map(line, len(line), formula)
 
 
 @compiled
@@ -225,13 +246,10 @@ def evaluate(
                         dot = simd.load_wide(dots, (start + j) * len(row_ids) + top)
                         offset = simd.load_wide(offsets, 0) + points.offsets[chosen[j]]
                         simd.store(tile, j * lanes, dot + offset)
-                elif formula.base == DOT:
-                    _fill_dots(tile, panel, line_of, offsets, points, chosen)
-                elif formula.base == MATCHES:
-                    _fill_matches(formula.longest_run, tile, panel, points, chosen)
                 else:
-                    spare = scratch[:lines]
-                    _fill_distances(formula.base, tile, panel, line_of, spare, points, chosen)
+                    _fill_base(
+                        formula, tile, panel, line_of, offsets, scratch[:lines], points, chosen
+                    )
                 apply_map(tile, depth * lanes, formula)
 
                 for c in range(len(weights)):

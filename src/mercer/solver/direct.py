@@ -17,6 +17,7 @@ MOST_DIRECT = 2048  # Variables.
 # A problem that needs more steps a variable than this needs the outer loop's other methods.
 _STEPS_A_VARIABLE = 12
 _MOST_PASSES = 5
+_DEAREST_BLOCK = 1e6  # Work.
 # SMO has mostly found which variables are free once it has cut the gap to this share.
 _FIRST_PASS = 1e-4
 
@@ -70,10 +71,11 @@ def solve_directly(
 
 def _block(gram: Gram, rows: Indices) -> Block | None:
     """None where a whole block would cost more than decomposition."""
-    panels = gram.panels(rows)
-    if panels is not None:
-        return Block(aligned_empty((len(rows), len(rows)), np.float64), gram.diagonal[rows], panels)
-    if len(gram) > SMALL and gram.dear:
+    sources = gram.panels(rows), gram.stored(rows)
+    if any(sources):
+        values = aligned_empty((len(rows), len(rows)), np.float64)
+        return Block(values, gram.diagonal[rows], *sources)
+    if len(gram) > SMALL and len(rows) ** 2 * gram.entry_work > _DEAREST_BLOCK:
         return None
     values = gram.block(rows, rows, np.float64)
     return Block(values, values.diagonal())

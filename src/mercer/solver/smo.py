@@ -2,19 +2,16 @@
 
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import TypeAlias
 
 import numpy as np
 
+from mercer.gram.base import Stored
 from mercer.gram.tiles import Panels, fill_line, panel_rows
 from mercer.runtime import simd
 from mercer.runtime.arrays import EPSILON, Floats, Indices, Mask
 from mercer.runtime.jit import compiled, helper
 from mercer.runtime.memory import aligned_empty
 from mercer.solver.problem import Problem
-
-# A matrix, the working set's rows in it, and a factor on its values.
-Stored: TypeAlias = tuple[Floats, Indices, float]
 
 # Every group of a working set is padded to a multiple of this.
 _PADDING = panel_rows(np.float64)
@@ -154,12 +151,18 @@ class WorkingSet:
 
 
 class Block:
-    """K over a working set. Given panels, `values` starts empty and gains lines as SMO asks."""
+    """K over a working set. Given a source of lines, `values` gains each as SMO asks for it."""
 
-    def __init__(self, values: Floats, diagonal: Floats, panels: Panels | None = None) -> None:
-        self.values, self.diagonal, self.panels = values, diagonal, panels
+    def __init__(
+        self,
+        values: Floats,
+        diagonal: Floats,
+        panels: Panels | None = None,
+        stored: Stored | None = None,
+    ) -> None:
+        self.values, self.diagonal, self.sources = values, diagonal, (panels, stored)
         self.line_of = np.arange(len(diagonal) + 1)
-        if panels is not None:
+        if panels or stored:
             self.line_of[:-1], self.line_of[-1] = -1, 0
 
     def times(self, change: Floats) -> Floats:
@@ -187,7 +190,7 @@ def smo(
     state[DIAGONAL], state[INDEX] = block.diagonal, np.arange(len(beta))
     state[RISE], state[FALL] = np.where(rises, 0, -np.inf), np.where(falls, 0, -np.inf)
     return take_steps(
-        *(block.values, block.line_of, block.panels, None, state),
+        *(block.values, block.line_of, *block.sources, state),
         *(beta, chosen.lower, chosen.upper, chosen.edges),
         *(gap, float(np.finfo(dtype).eps), goal / gap, int(most_steps)),
     )

@@ -25,7 +25,7 @@ _STEPS_A_VARIABLE = 150
 _CLEAR = _ROUND = 0.1
 _LANES = simd.NARROW_BYTES // 4
 _ROUNDING = float(np.finfo(np.float32).eps)
-_LONGEST_CALL = 1e8
+_LONGEST_CALL = 5e7
 
 # The block and SMO's state; the working set's β and bounds; K·β; its variables, rows, lines, edges.
 Space: TypeAlias = tuple[Floats, Floats, Floats, Floats, Indices, Indices, Indices, Indices]
@@ -160,7 +160,7 @@ def _settle(
             return np.nan, work
         if gap <= goal:
             return on_margin / free if free else (rise + fall) / 2, work
-        if steps >= most_steps or work > 4 * _LONGEST_CALL:
+        if steps >= most_steps or work > 3 * _LONGEST_CALL:
             return np.nan, work
 
         count, margin = 0, _CLEAR * gap
