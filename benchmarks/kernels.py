@@ -16,7 +16,7 @@ from sklearn.preprocessing import minmax_scale
 from mercer import SVC
 from mercer.kernels import ChiSquared, Gaussian, Laplacian, Linear
 
-SETS = ("magic04", 2000), ("magic04", 15_000), ("pendigits", 7000), ("usps", 5000), ("a9a", 8000)
+SETS = ("magic04", 2000), ("magic04", 15_000), ("pendigits", 7000), ("usps", 5000)
 KERNELS = {
     "Laplacian": (Laplacian(), lambda k, X: laplacian_kernel(X, gamma=k.gamma)),
     "χ²": (ChiSquared(), lambda k, X: chi2_kernel(X, gamma=k.gamma)),

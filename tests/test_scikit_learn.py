@@ -21,7 +21,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 from toys import ESTIMATORS, output, problem_for
 
-from mercer import SVC, SVR, NuSVC
+from mercer import SVC, SVCCV, SVR, SVRCV, NuSVC
 
 # On these checks' data, nu=0.5 is more than the classes' weights allow, which must be an error.
 INFEASIBLE = {
@@ -31,8 +31,10 @@ INFEASIBLE = {
 }
 
 
-@pytest.mark.filterwarnings("default")
-@parametrize_with_checks([estimator() for estimator in ESTIMATORS])
+@pytest.mark.filterwarnings("default", "ignore::mercer.GridEdgeWarning")
+@parametrize_with_checks(
+    [estimator() for estimator in ESTIMATORS] + [SVCCV(Cs=2, gammas=2), SVRCV(Cs=2, gammas=2)]
+)
 def test_estimator_checks(estimator, check):
     name = check.func.__name__
     if isinstance(estimator, NuSVC) and name in INFEASIBLE:

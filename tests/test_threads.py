@@ -3,6 +3,7 @@
 import _thread
 import multiprocessing
 import os
+import signal
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -94,6 +95,8 @@ def test_ctrl_c_stops_every_thread(job):
     if job == "predict":
         model = SVR(epsilon=0, gamma=1000, n_jobs=2).fit(X[:20_000], X[:20_000, 0])
         call = lambda: [model.predict(X) for _ in range(100)]  # noqa: E731
+    # A process that a shell starts in the background ignores the signal.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     timer = threading.Timer(0.7, _thread.interrupt_main)
     timer.start()
     with pytest.raises(KeyboardInterrupt):

@@ -39,7 +39,7 @@ def workspace(rows: Packed, width: int, precision: Precision) -> Workspace:
 
 
 def panels(formula: Formula, rows: Packed, ids: Indices) -> Panels:
-    """What `fill_line` needs, for a multiple of `panel_rows` ids. Only dot products may be sparse."""
+    """What `fill_line` needs, for a multiple of `panel_rows` ids. Distances need dense rows."""
     lanes, chosen = panel_rows(np.float64), rows.matrix()[ids]
     stacked = (chosen if rows.dense else chosen.toarray()).reshape(-1, lanes, rows.width)
     transposed = stacked.transpose(0, 2, 1).copy().reshape(len(stacked), -1)
