@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -16,13 +17,15 @@ from mercer.estimators import inputs, reporting
 from mercer.estimators.formulations import Fit, Formulation, stretched
 from mercer.estimators.machine import Machine
 from mercer.gram.base import Source
-from mercer.gram.build import gram_of, runs_threaded
+from mercer.gram.build import device_gram, gram_of, require_device_kernel, runs_threaded
 from mercer.gram.given import StoredGram
+from mercer.gram.on_device import on_device
 from mercer.gram.validity import proves_indefinite, require_symmetric
 from mercer.kernels.algebra import Kernel, as_kernel
 from mercer.kernels.rows import Kind, as_kind, take_rows
 from mercer.kernels.standard import Linear, from_name
 from mercer.runtime.arrays import Floats, Indices
+from mercer.runtime.devices import HOST, Device, choose_device, is_on_gpu, on_host
 from mercer.runtime.memory import cache_bytes
 from mercer.runtime.threads import run_all, thread_budget, using_threads
 from mercer.solver.certificate import Certificate
@@ -63,6 +66,7 @@ class BaseSVM(BaseEstimator, ABC):  # type: ignore[misc]
     max_iter: int
     max_time: float | None
     n_jobs: int | None
+    device: str | None
     warm_start: bool
     dual_coef_: Any
 
@@ -110,6 +114,7 @@ class BaseSVM(BaseEstimator, ABC):  # type: ignore[misc]
         return using_threads(self.n_jobs) if runs_threaded(kernel) else nullcontext()
 
     def _checked_rows(self, X: Any, kernel: Any, reset: bool) -> Any:
+        X = on_host(X)
         if _kind(kernel) == "numbers":
             return inputs.check_rows(self, X, reset, kernel == "precomputed")
         if reset:
@@ -123,50 +128,62 @@ class BaseSVM(BaseEstimator, ABC):  # type: ignore[misc]
                 f"This {type(self).__name__} instance is not fitted yet. Call 'fit' first."
             )
 
-    def _new_rows(self, X: Any) -> Any:
+    def _new_rows(self, X: Any) -> tuple[Any, Machine]:
+        """The checked rows, and the model on the device that they are to go to."""
         self._require_fitted()
+        machine, device, X = self._machine, choose_device(self.device, X), on_host(X)
         numbers = _kind(self.kernel_) == "numbers"
         if numbers and sp.issparse(X) and not sp.issparse(self.support_vectors_):
             raise ValueError(
                 f"Cannot use sparse input in {type(self).__name__} trained on dense data."
             )
-        return self._checked_rows(X, self.kernel_, reset=False)
+        if device is not HOST:
+            require_device_kernel(self.kernel_)
+            machine = replace(machine, expansion=on_device(machine.expansion, device))
+        return self._checked_rows(X, self.kernel_, reset=False), machine
 
     def _apply(self, X: Any, finish: Callable[[Floats], Any]) -> Floats:
-        X = self._new_rows(X)
+        X, machine = self._new_rows(X)
         with self._threads(self.kernel_):
-            return np.asarray(self._machine.apply(X, lambda values, _: finish(values)))
+            return np.asarray(machine.apply(X, lambda values, _: finish(values)))
 
     def _decide(self, X: Any, winners: Callable[[Floats, Floats | None], Indices]) -> Indices:
         """Label in float32, and again in float64 the rows that it leaves in doubt."""
-        X = self._new_rows(X)
+        X, machine = self._new_rows(X)
         with self._threads(self.kernel_):
-            best: Indices = self._machine.apply(X, winners, np.float32)
+            best: Indices = machine.apply(X, winners, np.float32)
             doubtful = np.flatnonzero(best < 0)
             if len(doubtful):
-                best[doubtful] = self._machine.apply(X, winners, rows=doubtful)
+                best[doubtful] = machine.apply(X, winners, rows=doubtful)
         return best
 
     @contextmanager
-    def _fitting(self) -> Iterator[None]:
+    def _fitting(self, X: Any) -> Iterator[Device]:
         """A fit that fails or is interrupted leaves the estimator as it was."""
         inputs.check_parameters(self, self._rules)
         before = dict(vars(self))
         try:
             with self._threads(self.kernel):
-                yield
+                yield choose_device(self.device, X)
         except BaseException:
             self.__dict__ = before
             raise
 
     def _training(
-        self, X: Any, sample_weight: Floats, started: float, labels: Indices | None = None
+        self,
+        X: Any,
+        sample_weight: Floats,
+        started: float,
+        device: Device,
+        labels: Indices | None = None,
     ) -> Training:
         """Given `labels`, each class's rows lie together, so that pairs need not gather them."""
         rows = np.arange(len(sample_weight))
         gram: Source
         kernel: Kernel | str
         if self.kernel == "precomputed":
+            if device is not HOST:
+                require_device_kernel(self.kernel)
             require_symmetric(X)
             kernel, gram = self.kernel, StoredGram(X)
         else:
@@ -176,7 +193,8 @@ class BaseSVM(BaseEstimator, ABC):  # type: ignore[misc]
             whole = np.array_equal(rows, np.arange(len(sample_weight)))
             present = X if whole else take_rows(X, rows)
             kernel = self._resolved_kernel(present, sample_weight[rows])
-            gram = gram_of(kernel, present, self._sums_to_zero)
+            build = gram_of if device is HOST else partial(device_gram, device=device)
+            gram = build(kernel, present, self._sums_to_zero)
         deadline = started + (self.max_time or math.inf)
         indefinite = proves_indefinite(gram, np.arange(len(gram)))
         return Training(X, kernel, gram, rows, deadline, indefinite)
@@ -269,3 +287,12 @@ class BaseSVM(BaseEstimator, ABC):  # type: ignore[misc]
 
 def _kind(kernel: Any) -> Kind:
     return "numbers" if isinstance(kernel, str) else as_kernel(kernel).takes
+
+
+def beside(X: Any, answer: Any) -> Any:
+    """The answer on the GPU, if X is there and the answer is numbers."""
+    return (
+        choose_device(None, X).up(answer)
+        if is_on_gpu(X) and answer.dtype.kind in "biuf"
+        else answer
+    )

@@ -9,11 +9,12 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import ClassifierMixin
 from sklearn.exceptions import NotFittedError
+from sklearn.metrics import accuracy_score
 from sklearn.utils import check_random_state
 from sklearn.utils.metaestimators import available_if
 
 from mercer.estimators import inputs, pairs
-from mercer.estimators.base import BaseSVM
+from mercer.estimators.base import BaseSVM, beside
 from mercer.estimators.docstrings import CLASSIFIER, documented
 from mercer.estimators.formulations import CClassification, Formulation, NuClassification
 from mercer.estimators.labels import class_weights, encode_labels
@@ -21,7 +22,8 @@ from mercer.estimators.one_vs_one import OneVsOne
 from mercer.estimators.probability import couple
 from mercer.kernels.algebra import KernelFunction
 from mercer.kernels.rows import count_rows
-from mercer.runtime.arrays import Floats
+from mercer.runtime.arrays import Array, Floats
+from mercer.runtime.devices import on_host
 from mercer.runtime.memory import cache_bytes
 
 
@@ -36,7 +38,7 @@ class BaseClassifier(ClassifierMixin, BaseSVM):  # type: ignore[misc]
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit to rows X with labels y. A weight of k counts a row k times."""
         started = time.monotonic()
-        with self._fitting():
+        with self._fitting(X) as device:
             X = self._checked_rows(X, self.kernel, reset=True)
             count = count_rows(X)
             classes, labels = encode_labels(inputs.check_targets(y, count))
@@ -48,7 +50,7 @@ class BaseClassifier(ClassifierMixin, BaseSVM):  # type: ignore[misc]
             same_classes = previous is not None and np.array_equal(classes, self.classes_)
 
             training = self._training(
-                X, sample_weight, started, labels if len(classes) > 2 else None
+                X, sample_weight, started, device, labels if len(classes) > 2 else None
             )
             rows = training.rows
             one_vs_one = OneVsOne(
@@ -79,7 +81,7 @@ class BaseClassifier(ClassifierMixin, BaseSVM):  # type: ignore[misc]
             return 0
         return int(check_random_state(self.random_state).randint(2**31 - 1))
 
-    def decision_function(self, X: Any) -> Floats:
+    def decision_function(self, X: Any) -> Array:
         """The decision values, accurate to float64's rounding.
 
         With two classes the shape is (rows,), positive for `classes_[1]`. With more it is
@@ -93,7 +95,7 @@ class BaseClassifier(ClassifierMixin, BaseSVM):  # type: ignore[misc]
                 return values.T
             return pairs.one_vs_rest(values, len(self.classes_))
 
-        return self._apply(X, finish)
+        return beside(X, self._apply(X, finish))
 
     def predict(self, X: Any) -> Any:
         """Each row's class: by the pairs' votes, or the likeliest if fitted with probabilities."""
@@ -104,10 +106,15 @@ class BaseClassifier(ClassifierMixin, BaseSVM):  # type: ignore[misc]
         if self.probability and len(self.probA_):
             best = self._apply(X, lambda values: self._couple(values).argmax(axis=1))
         elif self.break_ties and len(self.classes_) > 2:
-            best = self.decision_function(X).argmax(axis=1)
+            best = on_host(self.decision_function(X)).argmax(axis=1)
         else:
             best = self._decide(X, partial(pairs.winners, classes=len(self.classes_)))
-        return self.classes_[best]
+        return beside(X, self.classes_[best])
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The accuracy."""
+        y, predicted, sample_weight = map(on_host, (y, self.predict(X), sample_weight))
+        return float(accuracy_score(y, predicted, sample_weight=sample_weight))
 
     def _couple(self, values: Floats) -> Floats:
         return couple(values, self.probA_, self.probB_, self._present)
@@ -118,20 +125,20 @@ class BaseClassifier(ClassifierMixin, BaseSVM):  # type: ignore[misc]
         return True
 
     @available_if(_has_probability)  # type: ignore[untyped-decorator]
-    def predict_proba(self, X: Any) -> Floats:
+    def predict_proba(self, X: Any) -> Array:
         """Each class's probability, as (rows, classes). Needs `probability=True`."""
         self._require_fitted()
         if not len(self.probA_):
             raise NotFittedError(
                 "predict_proba is not available when fitted with probability=False"
             )
-        return self._apply(X, self._couple)
+        return beside(X, self._apply(X, self._couple))
 
     @available_if(_has_probability)  # type: ignore[untyped-decorator]
-    def predict_log_proba(self, X: Any) -> Floats:
+    def predict_log_proba(self, X: Any) -> Array:
         """The logarithm of `predict_proba`."""
         with np.errstate(divide="ignore"):
-            return np.asarray(np.log(self.predict_proba(X)))
+            return np.log(self.predict_proba(X))
 
 
 @documented(CLASSIFIER)
@@ -166,6 +173,7 @@ class SVC(BaseClassifier):
         warm_start: bool = False,
         max_time: float | None = None,
         n_jobs: int | None = None,
+        device: str | None = None,
     ) -> None:
         self._keep_parameters(locals())
 
@@ -205,6 +213,7 @@ class NuSVC(BaseClassifier):
         warm_start: bool = False,
         max_time: float | None = None,
         n_jobs: int | None = None,
+        device: str | None = None,
     ) -> None:
         self._keep_parameters(locals())
 

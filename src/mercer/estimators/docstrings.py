@@ -33,7 +33,9 @@ warm_start : bool, default=False
 max_time : float or None, default=None
     Seconds after which the solver stops, and measures the gap that is left.
 n_jobs : int or None, default=None
-    Threads. None is all usable cores; fewer in a joblib worker or under threadpoolctl."""
+    Threads. None is all usable cores; fewer in a joblib worker or under threadpoolctl.
+device : {"cpu", "cuda"} or None, default=None
+    Where kernel values are computed. None is "cuda" for CuPy arrays, and otherwise "cpu"."""
 
 _ATTRIBUTES = """
 

@@ -12,6 +12,7 @@ from mercer.kernels import standard
 from mercer.kernels.algebra import Kernel
 from mercer.kernels.rows import canonical
 from mercer.runtime.arrays import Floats, Matrix
+from mercer.runtime.devices import Device, on_host
 from mercer.runtime.rules import (
     NOT_NEGATIVE,
     POSITIVE,
@@ -54,6 +55,10 @@ RULES: dict[str, Rule] = {
     "max_iter": (whole(lambda value: value >= -1), "-1 or a whole number of steps"),
     "max_time": (either(is_none, _above_zero), "None or a number of seconds above 0"),
     "n_jobs": (either(is_none, whole(lambda value: value != 0)), "None or a whole number, not 0"),
+    "device": (
+        either(is_none, one_of("cpu", "cuda"), lambda value: isinstance(value, Device)),
+        "None, 'cpu' or 'cuda'",
+    ),
     "verbose": (either(FLAG[0], whole(lambda value: value >= 0)), "True, False or a level"),
     "decision_function_shape": (one_of("ovr", "ovo"), "'ovr' or 'ovo'"),
     "random_state": (
@@ -106,7 +111,7 @@ def _needs_no_change(estimator: Any, X: Any) -> bool:
 def check_targets(y: Any, count: int, dtype: Any = None, name: str = "y") -> Any:
     if y is None:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
-    y = column_or_1d(y, dtype=dtype, warn=True)
+    y = column_or_1d(on_host(y), dtype=dtype, warn=True)
     assert_all_finite(y, input_name=name)
     if len(y) != count:
         raise ValueError(
@@ -119,7 +124,7 @@ def check_targets(y: Any, count: int, dtype: Any = None, name: str = "y") -> Any
 def check_weights(weights: Any, count: int, name: str = "sample_weight") -> Floats:
     if weights is None:
         return np.ones(count)
-    weights = np.asarray(weights, np.float64)
+    weights = np.asarray(on_host(weights), np.float64)
     if weights.ndim == 0:
         weights = np.full(count, weights)
     if weights.shape != (count,):

@@ -5,12 +5,13 @@ from typing import Any
 import numpy as np
 from sklearn.base import OutlierMixin
 
+from mercer.estimators.base import beside
 from mercer.estimators.docstrings import documented
 from mercer.estimators.formulations import Formulation, OneClass
 from mercer.estimators.pairs import winners
 from mercer.estimators.single import SingleFunctionSVM
 from mercer.kernels.algebra import KernelFunction
-from mercer.runtime.arrays import Floats, Indices
+from mercer.runtime.arrays import Array, Floats
 
 
 @documented()
@@ -42,6 +43,7 @@ class OneClassSVM(OutlierMixin, SingleFunctionSVM):  # type: ignore[misc]
         warm_start: bool = False,
         max_time: float | None = None,
         n_jobs: int | None = None,
+        device: str | None = None,
     ) -> None:
         self._keep_parameters(locals())
 
@@ -56,15 +58,16 @@ class OneClassSVM(OutlierMixin, SingleFunctionSVM):  # type: ignore[misc]
         """`decision_function` is `score_samples` less this."""
         return np.asarray(-self.intercept_)
 
-    def decision_function(self, X: Any) -> Floats:
+    def decision_function(self, X: Any) -> Array:
         """Negative outside the region, accurate to float64's rounding."""
-        return self._function(X)
+        return beside(X, self._function(X))
 
-    def score_samples(self, X: Any) -> Floats:
+    def score_samples(self, X: Any) -> Array:
         """Σ α K(row, x), which is lower for rows that are more unusual."""
-        return self._function(X) + self.offset_
+        return beside(X, self._function(X) + self.offset_)
 
-    def predict(self, X: Any) -> Indices:
+    def predict(self, X: Any) -> Array:
         """+1 inside the region or on its boundary, and −1 outside."""
         # As a pair whose second class, which takes the ties, is the inside.
-        return 2 * self._decide(X, lambda values, error: winners(-values, error, 2)) - 1
+        inside = self._decide(X, lambda values, error: winners(-values, error, 2))
+        return beside(X, 2 * inside - 1)

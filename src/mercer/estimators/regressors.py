@@ -3,18 +3,26 @@
 from typing import Any
 
 from sklearn.base import RegressorMixin
+from sklearn.metrics import r2_score
 
+from mercer.estimators.base import beside
 from mercer.estimators.docstrings import documented
 from mercer.estimators.formulations import EpsilonRegression, Formulation, NuRegression
 from mercer.estimators.single import SingleFunctionSVM
 from mercer.kernels.algebra import KernelFunction
-from mercer.runtime.arrays import Floats
+from mercer.runtime.arrays import Array
+from mercer.runtime.devices import on_host
 
 
 class BaseRegressor(RegressorMixin, SingleFunctionSVM):  # type: ignore[misc]
-    def predict(self, X: Any) -> Floats:
+    def predict(self, X: Any) -> Array:
         """The fitted function at each row, accurate to float64's rounding."""
-        return self._function(X)
+        return beside(X, self._function(X))
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The coefficient of determination, R²."""
+        y, predicted, sample_weight = map(on_host, (y, self.predict(X), sample_weight))
+        return float(r2_score(y, predicted, sample_weight=sample_weight))
 
 
 @documented()
@@ -47,6 +55,7 @@ class SVR(BaseRegressor):
         warm_start: bool = False,
         max_time: float | None = None,
         n_jobs: int | None = None,
+        device: str | None = None,
     ) -> None:
         self._keep_parameters(locals())
 
@@ -84,6 +93,7 @@ class NuSVR(BaseRegressor):
         warm_start: bool = False,
         max_time: float | None = None,
         n_jobs: int | None = None,
+        device: str | None = None,
     ) -> None:
         self._keep_parameters(locals())
 

@@ -18,12 +18,12 @@ class SingleFunctionSVM(BaseSVM):
         """Fit to rows X, with targets y for a regression. A weight of k counts a row k times."""
         started = time.monotonic()
         fits: list[Fit] = []
-        with self._fitting():
+        with self._fitting(X) as device:
             X = self._checked_rows(X, self.kernel, reset=True)
             count = count_rows(X)
             targets, weights = self._targets(y, count), inputs.check_weights(sample_weight, count)
             previous = self._previous_coefficients(count)
-            training = self._training(X, weights, started)
+            training = self._training(X, weights, started, device)
             used = np.flatnonzero(weights[training.rows])
             gram, rows = training.gram.subset(used), training.rows[used]
             start = None if previous is None else previous[0, rows]

@@ -11,7 +11,8 @@ from mercer.gram.factor import pivoted_cholesky
 from mercer.gram.rounding import Rounding
 from mercer.gram.tiles import Panels
 from mercer.kernels.rows import count_rows, slice_rows
-from mercer.runtime.arrays import Floats, Indices, Matrix, Precision
+from mercer.runtime.arrays import Array, Floats, Indices, Matrix, Precision
+from mercer.runtime.devices import HOST, Device
 from mercer.runtime.memory import aligned_empty
 from mercer.runtime.threads import run_all, spans
 
@@ -57,6 +58,21 @@ class Gram(ABC):
         self, rows: Indices, points: Indices, weights: Floats, precision: Precision
     ) -> tuple[Floats, Floats | None]:
         """K[rows, points] @ weights, and a bound on each row's error if float32 was used."""
+
+    @property
+    def device(self) -> Device:
+        """Where the kernel's values are made."""
+        return HOST
+
+    @property
+    def home(self) -> Device:
+        """Where a solver had best keep its residuals."""
+        return HOST
+
+    def product_at_home(
+        self, rows: Indices, points: Indices, weights: Floats, precision: Precision
+    ) -> tuple[Array, Array | None]:
+        return self.product(rows, points, weights, precision)
 
     def product_work(self, rows: int, points: int) -> float:
         return rows * points * self.entry_work

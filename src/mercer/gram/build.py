@@ -6,10 +6,12 @@ from mercer.gram.base import Source
 from mercer.gram.composite import EncodedGram, NormalizedGram, PointwiseGram
 from mercer.gram.given import function_gram
 from mercer.gram.linear import LinearGram
+from mercer.gram.on_device import DeviceGram
 from mercer.gram.tiled import TiledGram
 from mercer.kernels.algebra import Kernel, Normalized, OnColumns, Pointwise, as_kernel
-from mercer.kernels.standard import Elementwise, Linear
+from mercer.kernels.standard import NAMED, Elementwise, Linear
 from mercer.kernels.strings import StringKernel
+from mercer.runtime.devices import Device
 
 
 def gram_of(kernel: Kernel, X: Any, centred: bool = False) -> Source:
@@ -29,7 +31,20 @@ def gram_of(kernel: Kernel, X: Any, centred: bool = False) -> Source:
     return _formula_gram(kernel, X, centred)
 
 
-def _formula_gram(kernel: Elementwise, X: Any, centred: bool) -> Source:
+def require_device_kernel(kernel: Kernel | str) -> Elementwise:
+    if isinstance(kernel, Elementwise) and kernel.takes == "numbers" and _has_formula(kernel):
+        return kernel
+    raise ValueError(
+        f'The kernel {kernel!r} does not run on a GPU; use device="cpu". Those that do are '
+        f"{', '.join(kind.__name__ for kind in NAMED.values())}."
+    )
+
+
+def device_gram(kernel: Kernel, X: Any, centred: bool, device: Device) -> Source:
+    return DeviceGram(_formula_gram(require_device_kernel(kernel), X, centred), device)
+
+
+def _formula_gram(kernel: Elementwise, X: Any, centred: bool) -> TiledGram:
     if isinstance(kernel, Linear | StringKernel) and kernel.formula == Linear().formula:
         return LinearGram(X, centred)
     return TiledGram(kernel, X)

@@ -58,7 +58,7 @@ class LinearGram(TiledGram):
     def __init__(self, X: Matrix, centred: bool) -> None:
         super().__init__(Linear(), X, centred)
 
-    def _normal(self, points: Indices, weights: Floats) -> Floats:
+    def normal(self, points: Indices, weights: Floats) -> Floats:
         packed = self.rows.double
         total, lost = np.zeros(packed.width), np.zeros(packed.width)
         _add_rows(tuple(packed), points, np.ascontiguousarray(weights), total, lost)
@@ -67,7 +67,7 @@ class LinearGram(TiledGram):
     def product(
         self, rows: Indices, points: Indices, weights: Floats, precision: Precision
     ) -> tuple[Floats, Floats | None]:
-        packed, normal = self.rows.double, self._normal(points, weights)
+        packed, normal = self.rows.double, self.normal(points, weights)
         if not packed.dense:
             dots = np.empty(len(rows))
             _sparse_dots(tuple(packed), rows, normal, dots)
@@ -88,7 +88,7 @@ class LinearGram(TiledGram):
 
     def expansion(self, points: Indices, weights: Floats, segments: Indices) -> Expansion:
         normals = [
-            [self._normal(points[start:stop], vector[start:stop]) for vector in weights]
+            [self.normal(points[start:stop], vector[start:stop]) for vector in weights]
             for start, stop in pairwise(segments)
         ]
         return LinearExpansion(self.frame.layout, np.array(normals))

@@ -6,13 +6,15 @@ Each row gets a *sensitivity* ρ. With K in float32, and summed as the tiles sum
     |error of K(x, z)| ≤ ρ(x) ρ(z)            for the others.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
 from mercer.gram.tiles import DEPTH
 from mercer.kernels.formula import DOT, EXP, SQUARED_DISTANCE, TANH, Formula
-from mercer.runtime.arrays import Floats, Indices
+from mercer.runtime.arrays import Array, Floats, Indices
+from mercer.runtime.devices import HOST, Device
 
 # float32's unit of rounding, with room for the second-order terms.
 _UNIT = 1.25 * 2.0**-24
@@ -61,6 +63,27 @@ def sensitivity(
     reach = abs(formula.scale) * squared_norms + abs(formula.shift) + (formula.map == TANH)
     count = formula.degree * (terms + 6) + _LATER_ROUNDINGS
     return np.asarray(np.sqrt(_UNIT * count * reach**formula.degree))
+
+
+def bounded_sums(
+    run: Callable[[Floats], Array],
+    weights: Floats,
+    segments: Indices,
+    point_sensitivity: Floats,
+    row_sensitivity: Array,
+    relative: bool,
+    device: Device = HOST,
+) -> tuple[Array, Array]:
+    """The sums that `run(weights)` takes in float32, and a bound as (segment, row)."""
+    # Scaled by a power of two, weights of any size fit float32.
+    sizes = np.abs(weights).max(axis=0)
+    unit = 2.0 ** int(np.frexp(sizes.max(initial=0))[1])
+    risk = sizes * point_sensitivity
+    if relative:
+        sums = unit * run(np.vstack([weights, risk]) / unit)
+        return sums[:, :-1, :], sums[:, -1, :] * row_sensitivity
+    totals = np.diff(np.append(0, risk.cumsum())[segments])
+    return unit * run(weights / unit), device.up(totals[:, None]) * row_sensitivity
 
 
 def suits_float32(

@@ -105,7 +105,7 @@ def _sweep(
         size = _BLAS_ROWS * int(np.clip(_BLAS_ENTRIES / _BLAS_ROWS // max(1, len(right)), 1, 4))
 
         def work(span: slice) -> None:
-            left, space = _gather(rows, row_ids[span]), tiles.workspace(rows, 0, precision)
+            left, space = _gather(rows, row_ids[span]), tiles.workspace(formula, rows, 0, precision)
             length = _BLAS_ENTRIES // len(left)
             buffer = np.empty(min(len(right), length) * len(left) + lanes, precision)
             buffer[-lanes:] = 0
@@ -118,7 +118,7 @@ def _sweep(
         size = task_size(len(row_ids), row_work, lanes)
 
         def work(span: slice) -> None:
-            space = tiles.workspace(rows, max(rows.width, points.width), precision)
+            space = tiles.workspace(formula, rows, max(rows.width, points.width), precision)
             evaluate(span, slice(0, len(point_ids)), np.empty((0, 0), precision), space)
 
     run_all(work, spans(len(row_ids), size))

@@ -1,14 +1,14 @@
 """The tuned CPU path: the Gram of an elementwise kernel, evaluated tile by tile."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
 from mercer.gram import sweep, tiles
 from mercer.gram.base import DEAR_ENTRY, Expansion, Extension, Source
 from mercer.gram.copies import first_copies
-from mercer.gram.rounding import Rounding, roundings, sensitivity, suits_float32
+from mercer.gram.rounding import Rounding, bounded_sums, roundings, sensitivity, suits_float32
 from mercer.gram.rows import Layout, Packed
 from mercer.kernels.formula import DOT, EXP, L1_DISTANCE, MATCHES, SQUARED_DISTANCE, Formula
 from mercer.kernels.standard import Elementwise
@@ -73,19 +73,11 @@ class Frame:
     ) -> tuple[Floats, Floats | None]:
         """As `Expansion.sums`."""
         operands = self.formula, rows[precision], row_ids, points[precision], point_ids
+        run = partial(sweep.sums, *operands, segments=segments)
         if precision is np.float64:
-            return sweep.sums(*operands, weights, segments), None
-        # Scaled by a power of two, weights of any size fit float32.
-        sizes = np.abs(weights).max(axis=0)
-        unit = 2.0 ** int(np.frexp(sizes.max(initial=0))[1])
-        risk = sizes * points.sensitivity[point_ids]
-        if self.formula.map == EXP:
-            sums = unit * sweep.sums(*operands, np.vstack([weights, risk]) / unit, segments)
-            sums, risk = sums[:, :-1], sums[:, -1]
-        else:
-            sums = unit * sweep.sums(*operands, weights / unit, segments)
-            risk = np.diff(np.append(0, risk.cumsum())[segments])[:, None]
-        return sums, risk * rows.sensitivity[row_ids]
+            return run(weights), None
+        sensitivities = points.sensitivity[point_ids], rows.sensitivity[row_ids]
+        return bounded_sums(run, weights, segments, *sensitivities, self.formula.map == EXP)
 
 
 def _terms(packed: Packed) -> Floats | int:

@@ -16,8 +16,10 @@ from mercer.runtime.arrays import Floats, Indices, Precision
 from mercer.runtime.jit import compiled, helper
 from mercer.runtime.memory import aligned_empty
 
-Workspace: TypeAlias = tuple[Floats, Floats, Floats, Floats, Indices]
-Panels: TypeAlias = tuple[tuple[Any, ...], tuple[Any, ...], Indices, Floats, Floats, Indices]
+Workspace: TypeAlias = tuple[Floats, Floats, Floats, Floats | None, Indices]
+Panels: TypeAlias = tuple[
+    tuple[Any, ...], tuple[Any, ...], Indices, Floats, Floats, Floats | None, Indices
+]
 
 # Points in a tile. float32 sums go no deeper, which keeps their error bound small.
 DEPTH = 32
@@ -25,7 +27,7 @@ DEPTH = 32
 _LOG2_E = 1 / np.log(2)
 
 
-def workspace(rows: Packed, width: int, precision: Precision) -> Workspace:
+def workspace(formula: Formula, rows: Packed, width: int, precision: Precision) -> Workspace:
     """Scratch space for one call of `evaluate` on some of these rows."""
     lanes = panel_rows(precision)
     lines = width if rows.dense else min(width, rows.longest * lanes) + 1
@@ -35,7 +37,8 @@ def workspace(rows: Packed, width: int, precision: Precision) -> Workspace:
     space[len(space) - lines :] = 0
     panel, scratch = (DEPTH + 1) * lanes, len(space) - lines
     line_of = np.zeros(0 if rows.dense else width, np.uint32)
-    return space[panel:scratch], space[lanes:panel], space[:lanes], space[scratch:], line_of
+    spare = None if formula.base == DOT else space[scratch:]
+    return space[panel:scratch], space[lanes:panel], space[:lanes], spare, line_of
 
 
 def panels(formula: Formula, rows: Packed, ids: Indices) -> Panels:
@@ -44,7 +47,8 @@ def panels(formula: Formula, rows: Packed, ids: Indices) -> Panels:
     stacked = (chosen if rows.dense else chosen.toarray()).reshape(-1, lanes, rows.width)
     transposed = stacked.transpose(0, 2, 1).copy().reshape(len(stacked), -1)
     offsets, line_of = rows.offsets[ids].reshape(-1, lanes), np.arange(rows.width, dtype=np.uint32)
-    return tuple(formula), tuple(rows), ids, transposed, offsets, line_of
+    scratch = None if formula.base == DOT else np.empty(0)
+    return tuple(formula), tuple(rows), ids, transposed, offsets, scratch, line_of
 
 
 def panel_rows(precision: Precision) -> int:
@@ -81,7 +85,18 @@ def _fill_dots(
 ) -> None:
     lanes = len(offsets)
     values, columns, starts = points.values, points.columns, points.starts
-    for j in range(len(ids)):
+    paired = len(ids) // 2 * 2 if points.dense and simd.MANY_REGISTERS else 0
+    for j in range(0, paired, 2):
+        a, b = starts[ids[j]], starts[ids[j + 1]]
+        first = simd.load_wide(offsets, 0) + points.offsets[ids[j]]
+        second = simd.load_wide(offsets, 0) + points.offsets[ids[j + 1]]
+        for k in range(points.width):
+            line = simd.load_wide(panel, k * lanes)
+            first = first + line * values[np.uintp(a + k)]
+            second = second + line * values[np.uintp(b + k)]
+        simd.store(tile, j * lanes, first)
+        simd.store(tile, (j + 1) * lanes, second)
+    for j in range(paired, len(ids)):
         point = np.uintp(ids[j])
         start = starts[point]
         total = simd.load_wide(offsets, 0) + points.offsets[point]
@@ -162,16 +177,18 @@ def _fill_base(
     panel: Floats,
     line_of: Indices,
     offsets: Floats,
-    scratch: Floats,
+    scratch: Floats | None,
+    lines: int,
     points: Packed,
     ids: Indices,
 ) -> None:
-    if formula.base == DOT:
+    """Dot products come without `scratch`, so that a fit with them compiles no other base."""
+    if scratch is None:
         _fill_dots(tile, panel, line_of, offsets, points, ids)
     elif formula.base == MATCHES:
         _fill_matches(formula.longest_run, tile, panel, points, ids)
     else:
-        _fill_distances(formula.base, tile, panel, line_of, scratch, points, ids)
+        _fill_distances(formula.base, tile, panel, line_of, scratch[:lines], points, ids)
 
 
 @helper
@@ -198,12 +215,12 @@ def apply_map(tile: Floats, size: int, formula: Formula) -> None:
 @helper
 def fill_line(panels: Panels, place: int, line: Floats) -> None:
     """One line of K[ids, ids], from rows that are packed already. It must have whole panels."""
-    formula_fields, fields, ids, transposed, offsets, line_of = panels
+    formula_fields, fields, ids, transposed, offsets, scratch, line_of = panels
     rows, point, lanes = Packed(*fields), ids[place : place + 1], offsets.shape[1]
     formula = Formula(*formula_fields)
     for k in range(len(offsets)):
         tile = line[k * lanes :]
-        _fill_base(formula, tile, transposed[k], line_of, offsets[k], line[:0], rows, point)
+        _fill_base(formula, tile, transposed[k], line_of, offsets[k], scratch, 0, rows, point)
     apply_map(line, len(line), formula)
 
 
@@ -248,7 +265,7 @@ def evaluate(
                         simd.store(tile, j * lanes, dot + offset)
                 else:
                     _fill_base(
-                        formula, tile, panel, line_of, offsets, scratch[:lines], points, chosen
+                        formula, tile, panel, line_of, offsets, scratch, lines, points, chosen
                     )
                 apply_map(tile, depth * lanes, formula)
 

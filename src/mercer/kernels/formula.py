@@ -1,10 +1,10 @@
 """A kernel as a base and an elementwise map, in plain numbers that compiled code can take."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from mercer.runtime.arrays import Floats
+from mercer.runtime.arrays import Array, Floats
 
 # MATCHES counts the runs in which two rows of letters agree. Letter 0 is padding.
 DOT, SQUARED_DISTANCE, L1_DISTANCE, CHI_SQUARED, MATCHES = range(5)
@@ -23,10 +23,13 @@ class Formula(NamedTuple):
 
     def apply(self, base: Floats) -> Floats:
         """The kernel's values from its base's. The tile loop has this in vector form."""
-        argument = self.scale * base + self.shift
+        return np.asarray(self.mapped(self.scale * base + self.shift, np))
+
+    def mapped(self, argument: Array, xp: Any) -> Array:
+        """The map alone, in the array library `xp`."""
         if self.map == POWER:
             return argument**self.degree
-        return np.exp(argument) if self.map == EXP else np.tanh(argument)
+        return xp.exp(argument) if self.map == EXP else xp.tanh(argument)
 
     def run_score(self, run: Floats) -> Floats:
         """What a position adds to MATCHES, when it ends a run of this many equal letters."""

@@ -11,5 +11,7 @@ Mask: TypeAlias = NDArray[np.bool_]
 Precision: TypeAlias = type[np.float32] | type[np.float64]
 # A float64 array or CSR matrix with one row a sample. SciPy ships no types to say so.
 Matrix: TypeAlias = Any
+# An array on some device, from any library that follows the array API standard.
+Array: TypeAlias = Any
 
 EPSILON = float(np.finfo(np.float64).eps)

@@ -14,13 +14,16 @@ from functools import reduce
 from typing import Any
 
 from llvmlite import ir
-from numba import types
+from numba import config, types
 from numba.core import cgutils
+from numba.core.codegen import get_host_cpu_features
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 from numpy.polynomial import Chebyshev, Polynomial
 
 NARROW_BYTES = 64
 WIDE_BYTES = 256  # Eight AVX2 registers: enough sums in flight to hide a multiply-add's latency.
+# With AVX-512 a wide vector is only four registers, so a loop needs two sums to keep busy.
+MANY_REGISTERS = "+avx512f" in (config.CPU_FEATURES or get_host_cpu_features())
 
 # By width in bits: the polynomial's degree, the mantissa's bits and the lowest exponent. The
 # exponent stops well above the denormals, which are slow.

@@ -46,7 +46,7 @@ class Folds:
         return len(self.edges) - 1
 
     def members(self, k: int) -> slice:
-        return slice(self.edges[k], self.edges[k + 1])
+        return slice(int(self.edges[k]), int(self.edges[k + 1]))
 
     @cached_property
     def present(self) -> Mask:

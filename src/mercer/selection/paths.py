@@ -35,7 +35,7 @@ class PathFitter(threading.local):
         self._models, self._unit_model, self._Cs, self._control = models, unit_model, Cs, control
         self._buffer: Floats = np.empty(0)
         self._buffered: Gram | None = None
-        self._space = walk.workspace(0)
+        self._space: walk.Space | None = None
 
     def fit(self, gram: Gram, y: Floats, weights: Floats, convex: bool) -> Paths:
         """`weights` is (fold, row), and 0 for the rows that a fold holds out."""
@@ -58,20 +58,19 @@ class PathFitter(threading.local):
         return paths
 
     def _walk(self, gram: Gram, y: Floats, weights: Floats) -> Paths:
-        problems = [self._unit_model.problem(gram, y, own) for own in weights]
-        matrix = self._matrix(gram)
-        if len(self._space[3]) < len(problems[0].target) + 32:
-            self._space = walk.workspace(len(problems[0].target) + 32)
-        cells, handed_back = walk.Walk(problems, self._Cs, self._control), {}
-        for fold, c in cells.unsettled(matrix, self._space):
-            problem, kept, beta = problems[fold], weights[fold] > 0, cells.betas[fold, c]
-            fit = self._train(gram, y, weights[fold], c, problem.by_row(beta)[kept])
-            handed_back[fold, c] = fit
-            beta.reshape(-1, len(y))[:, kept] = fit.coefficients
-            beta[:] = beta.clip(self._Cs[c] * problem.lower, self._Cs[c] * problem.upper)
-        coefficients = cells.betas.reshape(*cells.work.shape, -1, len(y)).sum(axis=2)
-        intercepts = cells.levels + self._unit_model.origin(y)
-        paths = Paths(coefficients, intercepts, cells.work, np.ones(cells.work.shape, bool))
+        problem = self._unit_model.problem(gram, y, np.ones(len(y)))
+        self._space = walk.workspace(len(problem.target), self._space)
+        cells, handed_back = walk.Walk(problem, weights, self._Cs, self._control), {}
+        for fold, c in cells.unsettled(self._matrix(gram), self._space):
+            coefficients, kept = cells.coefficients()[fold, c], weights[fold] > 0
+            fit = handed_back[fold, c] = self._train(gram, y, weights[fold], c, coefficients[kept])
+            coefficients[kept] = fit.coefficients
+            cells.settle(fold, c, coefficients)
+        intercepts, certified = (
+            cells.levels + self._unit_model.origin(y),
+            np.ones(cells.work.shape, bool),
+        )
+        paths = Paths(cells.coefficients(), intercepts, cells.work, certified)
         for (fold, c), fit in handed_back.items():
             _record(paths, fold, c, weights[fold] > 0, fit, gram)
         return paths

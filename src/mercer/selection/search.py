@@ -39,13 +39,15 @@ class FoldResult:
 
 
 class _Models:
-    """Of one kernel on one fold, at every C. Row r's coefficients lie as in `dual_coef_`."""
+    """Of one kernel on some folds. Arrays start with the fold and end with C, but for the rows."""
 
-    def __init__(self, gram: Gram, convex: bool, fold: int, folds: Folds, Cs: int) -> None:
-        self.gram, self.convex, self.fold = gram, convex, fold
-        self.coefficients = np.zeros((max(1, folds.classes - 1), Cs, len(gram)))
-        self.intercepts, self.seconds = np.zeros((2, len(folds.pairs), Cs))
-        self.certified = np.ones((len(folds.pairs), Cs), bool)
+    def __init__(self, gram: Gram, convex: bool, places: Indices, folds: Folds, Cs: int) -> None:
+        self.gram, self.convex, self.places = gram, convex, places
+        self.present, self.weights = folds.present[places], folds.weights[places]
+        # Row r's coefficients lie as in `dual_coef_`.
+        self.coefficients = np.zeros((len(places), max(1, folds.classes - 1), Cs, len(gram)))
+        self.intercepts, self.seconds = np.zeros((2, len(places), len(folds.pairs), Cs))
+        self.certified = np.ones(self.seconds.shape, bool)
 
 
 class Search:
@@ -83,77 +85,81 @@ class Search:
         done = 0
         for grams in lists:
             convex = [not proves_indefinite(gram, np.arange(len(gram))) for gram in grams]
-            units = list(itertools.product(range(len(grams)), places.tolist()))
-            for span in spans(len(units), at_once):
+            # A task is a kernel and a pair of classes, and one fold only if that makes too few.
+            few = len(grams) * len(self._folds.pairs) < _TASKS_A_THREAD * thread_budget()
+            size = 1 if few else min(at_once, len(places))
+            # The narrowest kernels are the slowest, so they go first.
+            units = [
+                (g, places[s]) for g in range(len(grams))[::-1] for s in spans(len(places), size)
+            ]
+            for span in spans(len(units), at_once // size):
                 batch = [
-                    _Models(grams[g], convex[g], f, self._folds, len(self._Cs))
-                    for g, f in units[span]
+                    _Models(grams[g], convex[g], own, self._folds, len(self._Cs))
+                    for g, own in units[span]
                 ]
                 self._fit_all(fitter, batch)
-                for (g, fold), result in zip(
-                    units[span], map_all(self._predict, batch), strict=True
-                ):
-                    yield done + g, fold, result
+                tasks = [(models, k) for models in batch for k in range(len(models.places))]
+                names = [(done + g, fold) for g, own in units[span] for fold in own.tolist()]
+                results = map_all(lambda task: self._predict(*task), tasks)
+                yield from ((*name, result) for name, result in zip(names, results, strict=True))
             done += len(grams)
 
     def _fit_all(self, fitter: PathFitter, batch: list[_Models]) -> None:
-        """A task is a kernel and a pair of classes, and one fold only if that makes too few."""
-        pairs = range(len(self._folds.pairs))
-        # The narrowest kernels are the slowest, so they go first.
-        groups = [list(same) for _, same in itertools.groupby(batch[::-1], lambda m: m.gram)]
-        if len(groups) * len(pairs) < _TASKS_A_THREAD * thread_budget():
-            groups = [[models] for models in batch[::-1]]
-
         @lru_cache(maxsize=thread_budget())  # The fitter knows a Gram that it has stored.
-        def pair_gram(gram: Gram, pair: int) -> Gram:
-            return gram.subset(self._folds.pairs[pair].rows)
+        def pair_gram(gram: Gram, number: int) -> Gram:
+            return gram.subset(self._folds.pairs[number].rows)
 
-        def fit(task: tuple[list[_Models], int]) -> None:
-            self._fit(fitter, pair_gram(task[0][0].gram, task[1]), *task)
+        def fit(task: tuple[_Models, int]) -> None:
+            self._fit(fitter, pair_gram(task[0].gram, task[1]), *task)
 
-        run_all(fit, list(itertools.product(groups, pairs)))
+        run_all(fit, list(itertools.product(batch, range(len(self._folds.pairs)))))
 
-    def _fit(self, fitter: PathFitter, gram: Gram, group: list[_Models], number: int) -> None:
-        started, pair, fitted = time.perf_counter(), self._folds.pairs[number], []
-        for models in group:
-            first, second = self._folds.present[models.fold][[pair.first, pair.second]].tolist()
+    def _fit(self, fitter: PathFitter, gram: Gram, models: _Models, number: int) -> None:
+        started, pair = time.perf_counter(), self._folds.pairs[number]
+        has_first, has_second = models.present[:, pair.first], models.present[:, pair.second]
+        both: Any = slice(None)
+        if not (has_first & has_second).all():
             # A class that a fold lacks loses to any other, everywhere.
-            models.intercepts[number] = first - second
-            if first and second:
-                fitted.append(models)
-        if not fitted:
+            models.intercepts[:, number] = (1.0 * has_first - has_second)[:, None]
+            both = np.flatnonzero(has_first & has_second)
+        weights = models.weights[both].take(pair.rows, axis=1)
+        if not len(weights):
             return
-        weights = self._folds.weights[[models.fold for models in fitted]].take(pair.rows, axis=1)
-        paths = fitter.fit(gram, pair.y, weights, group[0].convex)
-        seconds = (time.perf_counter() - started) * (paths.work + 1) / (paths.work + 1).sum()
+        paths = fitter.fit(gram, pair.y, weights, models.convex)
         first, second = self._folds.members(pair.first), self._folds.members(pair.second)
-        for k, models in enumerate(fitted):
-            own = paths.coefficients[k]
-            models.coefficients[pair.second - 1, :, first] = own[:, : first.stop - first.start]
-            models.coefficients[pair.first, :, second] = own[:, second.start - second.stop :]
-            models.intercepts[number], models.seconds[number] = paths.intercepts[k], seconds[k]
-            models.certified[number] = paths.certified[k]
+        models.coefficients[both, pair.second - 1, :, first] = paths.coefficients[
+            :, :, : first.stop - first.start
+        ]
+        models.coefficients[both, pair.first, :, second] = paths.coefficients[
+            :, :, second.start - second.stop :
+        ]
+        models.intercepts[both, number], models.certified[both, number] = (
+            paths.intercepts,
+            paths.certified,
+        )
+        work = paths.work + 1
+        models.seconds[both, number] = work * ((time.perf_counter() - started) / work.sum())
 
-    def _predict(self, models: _Models) -> FoldResult:
+    def _predict(self, models: _Models, k: int) -> FoldResult:
         """Each support vector's kernel values serve every pair and every C."""
-        started, (opponents, Cs, _) = time.perf_counter(), models.coefficients.shape
-        weights = models.coefficients.reshape(opponents * Cs, -1)
+        started, (opponents, Cs, _) = time.perf_counter(), models.coefficients[k].shape
+        weights = models.coefficients[k].reshape(opponents * Cs, -1)
         support = np.flatnonzero(weights.any(axis=0))
         segments = support.searchsorted(self._folds.edges)
         expansion = BlockExpansion(_OwnRows(models.gram, support), weights[:, support], segments)
-        held_out, outputs = self._folds.held_out[models.fold], []
-        for span in spans(len(held_out), max(1, _CHUNK_NUMBERS // models.intercepts.size)):
+        held_out, outputs = self._folds.held_out[models.places[k]], []
+        for span in spans(len(held_out), max(1, _CHUNK_NUMBERS // models.intercepts[k].size)):
             check_cancelled()
             sums, _ = expansion.sums(held_out[span], np.float64)
             values = by_function(sums.reshape(len(sums), opponents, Cs, -1))
-            values += models.intercepts[:, :, None]
+            values += models.intercepts[k][:, :, None]
             finished = self._finish(values.reshape(len(values), -1))
             outputs.append(finished.reshape(Cs, -1, *finished.shape[1:]))
         return FoldResult(
             np.concatenate(outputs, axis=1),
-            models.seconds.sum(axis=0),
+            models.seconds[k].sum(axis=0),
             (time.perf_counter() - started) / Cs,
-            np.asarray(models.certified.all(axis=0)),
+            np.asarray(models.certified[k].all(axis=0)),
             models.convex,
         )
 

@@ -20,6 +20,7 @@ from mercer.gram.validity import require_symmetric
 from mercer.kernels.algebra import Kernel
 from mercer.kernels.rows import count_rows, take_rows
 from mercer.runtime.arrays import Floats, Indices
+from mercer.runtime.devices import HOST
 from mercer.runtime.memory import cache_bytes
 from mercer.runtime.rules import either, is_none
 from mercer.selection import grid
@@ -52,7 +53,7 @@ class TunedSVM(BaseSVM):
     cv: Any
     scoring: Any
 
-    gamma, sigma, max_time, warm_start = "scale", None, None, False
+    gamma, sigma, max_time, warm_start, device = "scale", None, None, False, None
     _plain: type[BaseSVM]  # The estimator that is tuned.
     _rules = inputs.RULES | {
         "Cs": grid.AXIS,
@@ -79,7 +80,9 @@ class TunedSVM(BaseSVM):
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None, groups: Any = None) -> Self:
         """Search, and refit on all rows. Weights count in the scores too; `groups` go to `cv`."""
-        with self._fitting():
+        with self._fitting(X) as device:
+            if device is not HOST:
+                raise ValueError(f"{type(self).__name__} runs on the CPU. Pass it NumPy arrays.")
             given, X = X, self._checked_rows(X, self.kernel, reset=True)
             y = inputs.check_targets(y, count_rows(X))
             weights = inputs.check_weights(sample_weight, len(y))

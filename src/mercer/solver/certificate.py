@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
-from mercer.runtime.arrays import EPSILON, Floats, Indices
+from mercer.runtime.arrays import EPSILON, Array, Floats, Indices
 from mercer.solver.control import Control, Outcome
 from mercer.solver.problem import Problem
 
@@ -19,12 +20,13 @@ class Ends:
     fall: Floats
 
     @classmethod
-    def of(cls, rising: Floats, falling: Floats, groups: Sequence[slice]) -> "Ends":
+    def of(cls, rising: Array, falling: Array, groups: Sequence[slice], xp: Any = np) -> "Ends":
         """From residuals with the `barriers` added."""
-        return cls(
-            np.array([rising[group].max(initial=-np.inf) for group in groups]),
-            np.array([falling[group].min(initial=np.inf) for group in groups]),
-        )
+        rise, fall = np.full(len(groups), -np.inf), np.full(len(groups), np.inf)
+        for k, group in enumerate(groups):
+            if group.stop > group.start:
+                rise[k], fall[k] = float(xp.max(rising[group])), float(xp.min(falling[group]))
+        return cls(rise, fall)
 
     @cached_property
     def gap(self) -> float:

@@ -13,7 +13,7 @@ AIM = 0.9
 CLEAR_OF_NOISE = 1e3
 # Variables at their bound move with it, and free ones mostly stay. So a warm start is stretched to
 # new bounds if this share of its support vectors are at the old ones.
-STRETCH_FROM = 0.25
+STRETCH_FROM = 0.5
 
 
 @dataclass(frozen=True)

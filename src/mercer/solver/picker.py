@@ -1,14 +1,17 @@
 """Choosing each round's working set."""
 
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
-from mercer.runtime.arrays import Floats, Indices, Mask
+from mercer.runtime.arrays import Array, Indices, Mask
+from mercer.runtime.devices import HOST, Device
 from mercer.solver.certificate import Ends
 from mercer.solver.shard import Shard
 
 _FRESH = 320  # Violators in a set, at least; half as many where kernel values are dear.
+_FRESH_ON_DEVICE = 1000  # There a round costs far more than its kernel values.
 _LARGEST = 1984  # Just under a power of two, whose stride would crowd the processor's cache.
 _CHEAP_BLOCK = 1e6  # Work: about that of a round.
 # The share of a spread pick that is drawn at random.
@@ -37,6 +40,7 @@ class Picker:
         active, gram = len(shard.active), shard.gram
         # A round's own cost grows with the active set, and is spread over more picks.
         fresh = _FRESH // 2 if gram.dear else min(max(_FRESH, active // 32), 2 * _FRESH)
+        fresh = fresh if gram.device is HOST else _FRESH_ON_DEVICE
         size = min(2 * len(self.kept) + fresh, _LARGEST)
         if active <= min(size * 3 // 2, _LARGEST) or active**2 * gram.entry_work < _CHEAP_BLOCK:
             return shard.active
@@ -44,15 +48,17 @@ class Picker:
         fresh_ones = shard.violators(ends, size - len(kept), kept, self._choose)
         return np.sort(np.concatenate([kept, fresh_ones]))
 
-    def _choose(self, violation: Floats, gap: float, count: int) -> Indices:
-        places = np.flatnonzero(violation > 0)
-        if len(places) <= count:
-            return places
-        violation = violation[places]
-        if self._spread and len(clear := np.flatnonzero(violation > gap / 2)) > count:
-            places, violation = places[clear], violation[clear]
-            violation[self._random.choice(len(clear), int(_DRAWN * count), replace=False)] += gap
-        return places[violation.argpartition(-count)[-count:]]
+    def _choose(self, device: Device, violation: Array, gap: float, count: int) -> Any:
+        xp = device.xp
+        (places,) = xp.nonzero(violation > 0)
+        if places.shape[0] <= count:
+            return device.down(places)
+        violation = xp.take(violation, places)
+        if self._spread and (clear := xp.nonzero(violation > gap / 2)[0]).shape[0] > count:
+            places, violation = xp.take(places, clear), xp.take(violation, clear)
+            drawn = self._random.choice(clear.shape[0], int(_DRAWN * count), replace=False)
+            device.put(violation, drawn, device.take(violation, drawn) + gap)
+        return device.down(xp.take(places, device.top(violation, count)))
 
     def learn(self, picked: Indices, moved: Mask, free: Indices) -> None:
         """Take note of a round: which of the picked variables moved, and which are now free."""

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from mercer.gram.base import Gram
-from mercer.runtime.arrays import EPSILON, Floats, Indices, Mask, Precision
+from mercer.runtime.arrays import EPSILON, Array, Floats, Indices, Mask, Precision
+from mercer.runtime.devices import Device
 from mercer.solver.certificate import Ends, barriers, noise
 from mercer.solver.problem import Problem
 
@@ -22,11 +23,15 @@ class _Residuals:
     """Some variables, in order, with their residuals and a bound on each one's error."""
 
     variables: Indices
-    values: Floats
-    error: Floats
+    values: Array
+    error: Array
+    device: Device
 
     def __getitem__(self, chosen: Mask | Indices) -> "_Residuals":
-        return _Residuals(self.variables[chosen], self.values[chosen], self.error[chosen])
+        places, take = np.arange(len(self.variables))[chosen], self.device.take
+        return _Residuals(
+            self.variables[places], take(self.values, places), take(self.error, places), self.device
+        )
 
 
 @dataclass
@@ -39,11 +44,14 @@ class _Parked:
 
 
 class Shard:
-    """Only the *active* variables are kept up to date. The rest are *parked* until `restore`."""
+    """Only the *active* variables are kept up to date. The rest are *parked* until `restore`.
+
+    Residuals stay on the Gram's home device. β and the variables' numbers are on the host.
+    """
 
     def __init__(self, problem: Problem, gram: Gram, beta: Floats, precision: Precision) -> None:
         self.problem, self.gram, self.beta, self.precision = problem, gram, beta, precision
-        self.work = 0.0
+        self.work, self._device = 0.0, gram.home
         self._norms = np.sqrt(np.abs(gram.diagonal))
         self._parked: list[_Parked] = []
         self._certified: _Parked | None = None
@@ -55,41 +63,45 @@ class Shard:
 
     def residuals(self, variables: Indices) -> Floats:
         """Of variables that are active."""
-        return self._active.values[self.active.searchsorted(variables)]
+        values = self._device.take(self._active.values, self.active.searchsorted(variables))
+        return np.asarray(self._device.down(values))
 
     def ends(self) -> Ends:
         values = self._active.values
-        return Ends.of(values + self._rise, values + self._fall, self._groups)
+        return Ends.of(values + self._rise, values + self._fall, self._groups, self._device.xp)
 
     def violators(
         self,
         ends: Ends,
         count: int,
         taken: Indices,
-        choose: Callable[[Floats, float, int], Indices],
+        choose: Callable[[Device, Array, float, int], Indices],
     ) -> Indices:
         """Up to `count` more violators, from both ends of each group.
 
-        `choose(violations, gap, count)` returns the places of those to take at one end.
+        `choose(device, violations, gap, count)` returns the places of those to take at one end.
         """
-        values = self._active.values.copy()
-        values[self.active.searchsorted(taken)] = np.nan
-        share = count // (2 * len(self._groups))
-        found = []
-        for group, rise, fall in zip(self._groups, ends.rise, ends.fall, strict=True):
+        device, values = self._device, self._active.values + 0.0
+        found, share = [self.active.searchsorted(taken)], count // (2 * len(self._groups))
+        limits = zip(self._groups, ends.rise.tolist(), ends.fall.tolist(), strict=True)
+        for group, rise, fall in limits:
             for sign, barrier, end in (1, self._rise, fall), (-1, self._fall, rise):
+                device.put(values, found[-1], math.nan)
                 violation = sign * (values[group] + barrier[group] - end)
-                found.append(group.start + choose(violation, rise - fall, share))
-                values[found[-1]] = np.nan
-        self.work += 10 * len(values)
-        return self.active.take(np.concatenate(found))
+                found.append(group.start + choose(device, violation, rise - fall, share))
+        self.work += 10 * len(self.active)
+        return self.active.take(np.concatenate(found[1:]))
 
     def move(self, variables: Indices, beta: Floats) -> None:
         """Give some active variables new values."""
         change = beta - self.beta[variables]
         self.beta[variables] = beta
-        places = self.active.searchsorted(variables)
-        self._rise[places], self._fall[places] = barriers(self.problem, self.beta, variables)
+        places, (rise, fall) = (
+            self.active.searchsorted(variables),
+            barriers(self.problem, self.beta, variables),
+        )
+        self._device.put(self._rise, places, rise)
+        self._device.put(self._fall, places, fall)
         moved = change != 0
         points = variables[moved] % self.problem.rows
         self._subtract(self._active, self._rows, points, change[moved], self.precision)
@@ -97,8 +109,9 @@ class Shard:
     def shrink(self, ends: Ends, keep: Indices) -> None:
         """Park the variables that lie at a bound, and outside the interval of violators."""
         far = self._slack(self._active, ends, self._rise, self._fall) > 0
-        far[self.active.searchsorted(keep)] = False
-        if np.count_nonzero(far) > _WORTH_SHRINKING * len(far):
+        self._device.put(far, self.active.searchsorted(keep), False)
+        if int(self._device.xp.count_nonzero(far)) > _WORTH_SHRINKING * len(self.active):
+            far = self._device.down(far)
             self._parked.append(self._park(self._active[far]))
             self._activate(self._active[~far])
 
@@ -128,7 +141,7 @@ class Shard:
         while True:
             ends = self.ends()
             slack = self._slack(active, ends, self._rise, self._fall)
-            doubtful = ~(slack > active.error) & ~done
+            doubtful = ~self._device.down(slack > active.error) & ~done
             if not doubtful.any():
                 self._certified = self._park(active[done])
                 return ends
@@ -142,7 +155,8 @@ class Shard:
             exact.append(self._from_scratch(active.variables[doubtful], np.float64))
             for part in exact:
                 places = active.variables.searchsorted(part.variables)
-                active.values[places], active.error[places] = part.values, 0
+                self._device.put(active.values, places, part.values)
+                self._device.put(active.error, places, 0.0)
 
     def noise(self) -> float:
         return noise(self.problem, self.beta, self._norms)
@@ -150,17 +164,22 @@ class Shard:
     def _activate(self, residuals: _Residuals) -> None:
         self._active, self._rows = residuals, self._rows_of(residuals.variables)
         self._groups = self.problem.groups_among(self.active)
-        self._rise, self._fall = barriers(self.problem, self.beta, self.active)
+        self._rise, self._fall = self._barriers(self.active)
 
-    def _slack(self, residuals: _Residuals, ends: Ends, rise: Floats, fall: Floats) -> Floats:
+    def _barriers(self, variables: Indices) -> tuple[Array, Array]:
+        rise, fall = barriers(self.problem, self.beta, variables)
+        return self._device.up(rise), self._device.up(fall)
+
+    def _slack(self, residuals: _Residuals, ends: Ends, rise: Array, fall: Array) -> Array:
         """How far each residual lies outside its group's interval, on its harmless side."""
-        slack = np.empty(len(rise))
+        xp = self._device.xp
+        slack = xp.empty_like(rise)
         for k, group in enumerate(self.problem.groups_among(residuals.variables)):
-            low, high = sorted((ends.rise[k], ends.fall[k]))
+            low, high = sorted((float(ends.rise[k]), float(ends.fall[k])))
             # A group's interval may have only one finite end.
             low, high = (high if low == -np.inf else low), (low if high == np.inf else high)
             values = residuals.values[group]
-            slack[group] = np.minimum(low - values - rise[group], values + fall[group] - high)
+            slack[group] = xp.minimum(low - values - rise[group], values + fall[group] - high)
         return slack
 
     def _out_of_reach(
@@ -171,11 +190,11 @@ class Shard:
         safe: Mask = self.beta[variables] == 0
         if np.count_nonzero(safe) < 4 * len(points):
             return np.zeros_like(safe)
-        values, error = self._product(points, points, change[points], self.precision)
+        down = self._device.down
+        values, error = map(down, self._product(points, points, change[points], self.precision))
         moved = math.sqrt(max(float(change[points] @ values + abs(change[points]) @ error), 0))
-        reach = residuals.error + moved * self._norms[variables % self.problem.rows] + margin
-        slack = self._slack(residuals, ends, *barriers(self.problem, self.beta, variables))
-        safe &= slack > reach
+        slack = self._slack(residuals, ends, *self._barriers(variables)) - residuals.error
+        safe &= down(slack) > moved * self._norms[variables % self.problem.rows] + margin
         return safe
 
     def _park(self, residuals: _Residuals) -> _Parked:
@@ -197,24 +216,25 @@ class Shard:
         return residuals
 
     def _from_scratch(self, variables: Indices, precision: Precision) -> _Residuals:
-        residuals = _Residuals(variables, self.problem.target[variables], np.zeros(len(variables)))
+        target = self._device.up(self.problem.target[variables])
+        residuals = _Residuals(variables, target, self._device.xp.zeros_like(target), self._device)
         weights = self.problem.by_row(self.beta)
         support = np.flatnonzero(weights != 0)
         self._subtract(residuals, self._rows_of(variables), support, weights[support], precision)
         return residuals
 
-    def _rows_of(self, variables: Indices) -> tuple[Indices, Indices | slice]:
+    def _rows_of(self, variables: Indices) -> tuple[Indices, Array | slice]:
         """The kernel rows to evaluate, each once, and every variable's place among them."""
         if len(self.beta) == self.problem.rows:
             return variables, slice(None)
         rows, used = variables % self.problem.rows, np.zeros(self.problem.rows, bool)
         used[rows] = True
-        return np.flatnonzero(used), used.cumsum()[rows] - 1
+        return np.flatnonzero(used), self._device.up(used.cumsum()[rows] - 1)
 
     def _subtract(
         self,
         residuals: _Residuals,
-        rows: tuple[Indices, Indices | slice],
+        rows: tuple[Indices, Array | slice],
         points: Indices,
         weights: Floats,
         precision: Precision,
@@ -226,18 +246,21 @@ class Shard:
 
     def _product(
         self, rows: Indices, points: Indices, weights: Floats, precision: Precision
-    ) -> tuple[Floats, Floats]:
+    ) -> tuple[Array, Array]:
         self.work += self.gram.product_work(len(rows), len(points))
-        values, error = self.gram.product(rows, points, weights, precision)
+        values, error = self.gram.product_at_home(rows, points, weights, precision)
         if error is None:
-            error = _DRIFT * (np.abs(weights) @ self._norms[points]) * self._norms[rows]
+            drift = _DRIFT * (np.abs(weights) @ self._norms[points])
+            error = self._device.up(drift * self._norms[rows])
         return values, error
 
 
 def _merge(parts: list[_Residuals]) -> _Residuals:
+    device = parts[0].device
     merged = _Residuals(
         np.concatenate([part.variables for part in parts]),
-        np.concatenate([part.values for part in parts]),
-        np.concatenate([part.error for part in parts]),
+        device.xp.concat([part.values for part in parts]),
+        device.xp.concat([part.error for part in parts]),
+        device,
     )
     return merged[merged.variables.argsort(kind="stable")]

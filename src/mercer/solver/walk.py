@@ -4,7 +4,7 @@ A search has thousands of small problems, and a round of the outer loop costs mo
 most of them take to solve. The few that plain SMO does not settle are handed back to that loop.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import TypeAlias
 
 import numpy as np
@@ -31,8 +31,11 @@ _LONGEST_CALL = 5e7
 Space: TypeAlias = tuple[Floats, Floats, Floats, Floats, Indices, Indices, Indices, Indices]
 
 
-def workspace(variables: int) -> Space:
+def workspace(variables: int, old: Space | None) -> Space:
+    """The old one, if it is large enough."""
     size = variables + _LANES
+    if old is not None and len(old[3]) >= size:
+        return old
     return (
         aligned_empty((size * size,), np.float32),  # Only the lines that get made take up memory.
         aligned_empty((5 * size,), np.float32),
@@ -46,23 +49,24 @@ def workspace(variables: int) -> Space:
 
 
 class Walk:
-    """Cell (p, c) is problem p with its bounds multiplied by `scales[c]`, in rising order.
+    """Cell (p, c) is the problem with each row's bounds times `weights[p]` times `scales[c]`.
 
-    The problems have one group, whose sum is zero, and differ only in their bounds.
+    The problem has one group, whose sum is zero. The scales rise.
     """
 
-    def __init__(self, problems: Sequence[Problem], scales: Floats, control: Control) -> None:
-        self._target, self._scales, self._most_steps = problems[0].target, scales, control.max_steps
-        self._bounds = np.array([problem.lower + problem.upper for problem in problems])
-        self._goals = np.array([control.tol * problem.unit(np.zeros(1)) for problem in problems])
-        cells = len(problems), len(scales)
-        self.betas = np.empty((*cells, len(self._target)))
+    def __init__(self, problem: Problem, weights: Floats, scales: Floats, control: Control) -> None:
+        self._target, self._scales, self._most_steps = problem.target, scales, control.max_steps
+        bounds = (problem.lower + problem.upper).reshape(-1, problem.rows)
+        self._bounds = (weights[:, None] * bounds).reshape(len(weights), -1)
+        self._rows, self._goal = problem.rows, control.tol * problem.unit(np.zeros(1))
+        cells = len(weights), len(scales)
+        self._betas = np.empty((*cells, len(self._target)))
         self.levels, self.work = np.empty(cells), np.zeros(cells)
 
     def unsettled(self, matrix: Floats, space: Space) -> Iterator[tuple[int, int]]:
-        """Solve the cells, yielding each that needs other methods. Put its β in before the next."""
-        cell, problem = 0, (self._target, self._bounds, self._goals, self._scales)
-        results = self.betas, self.levels, self.work
+        """Solve the cells, yielding each that needs other methods. `settle` it, then go on."""
+        cell, problem = 0, (self._target, self._bounds, self._goal, self._scales)
+        results = self._betas, self.levels, self.work
         most_steps = float(self._most_steps)
         while cell < self.levels.size:
             check_cancelled()
@@ -71,13 +75,23 @@ class Walk:
                 yield divmod(cell, len(self._scales))
             cell += 1
 
+    def coefficients(self) -> Floats:
+        """As (p, c, row)."""
+        if len(self._target) == self._rows:
+            return self._betas
+        return np.asarray(self._betas.reshape(*self.levels.shape, -1, self._rows).sum(axis=2))
+
+    def settle(self, p: int, c: int, coefficients: Floats) -> None:
+        bounds = self._scales[c] * self._bounds[p].reshape(-1, self._rows)
+        self._betas[p, c] = coefficients.clip(np.minimum(bounds, 0), np.maximum(bounds, 0)).ravel()
+
 
 @compiled
 def _walk(
     matrix: Floats,
     target: Floats,
     bounds: Floats,
-    goals: Floats,
+    goal: float,
     scales: Floats,
     first: int,
     most_steps: float,
@@ -108,7 +122,7 @@ def _walk(
         for row in range(rows):
             sums[row] *= stretch
 
-        operands = matrix, target, bound, scales[c], beta, goals[p], most_steps, space
+        operands = matrix, target, bound, scales[c], beta, goal, most_steps, space
         levels[p, c], work[p, c] = _settle(*operands)
         spent += work[p, c]
         if np.isnan(levels[p, c]) or spent > _LONGEST_CALL:
