@@ -90,7 +90,7 @@ def check_rows(estimator: Any, X: Any, reset: bool, precomputed: bool) -> Matrix
     if precomputed and sp.issparse(X):
         raise TypeError("Sparse precomputed kernels are not supported.")
     if not reset and _needs_no_change(estimator, X):
-        return X
+        return canonical(X)
     X = validate_data(estimator, X, reset=reset, accept_sparse="csr", dtype=np.float64, order="C")
     if precomputed and reset and X.shape[0] != X.shape[1]:
         raise ValueError(
@@ -102,10 +102,12 @@ def check_rows(estimator: Any, X: Any, reset: bool, precomputed: bool) -> Matrix
 
 def _needs_no_change(estimator: Any, X: Any) -> bool:
     """scikit-learn's checks take longer than predicting a row, so the plain case skips them."""
-    if type(X) is not np.ndarray or hasattr(estimator, "feature_names_in_"):
+    csr = type(X) in (sp.csr_array, sp.csr_matrix)
+    if not (csr or type(X) is np.ndarray) or hasattr(estimator, "feature_names_in_"):
         return False
-    fits = X.shape[1:] == (estimator.n_features_in_,) and 0 < X.size < _QUICK_CHECK
-    return bool(fits and X.dtype == np.float64 and np.isfinite(X).all())
+    values = X.data if csr else X
+    fits = X.shape[1:] == (estimator.n_features_in_,) and X.shape[0] and values.size < _QUICK_CHECK
+    return bool(fits and X.dtype == np.float64 and np.isfinite(values).all())
 
 
 def check_targets(y: Any, count: int, dtype: Any = None, name: str = "y") -> Any:

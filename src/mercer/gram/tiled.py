@@ -191,8 +191,11 @@ class TiledExtension:
         if X.shape[0] == 1 and formula.base == DOT:
             return self._one_row(self.frame.layout.pack(X))[:, None]
         row_ids, point_ids = np.arange(X.shape[0]), np.arange(len(points.offsets))
-        block = np.empty((len(point_ids), len(row_ids)))
-        sweep.fill(formula, block, self.rows(X).double, row_ids, points, point_ids)
+        block, rows = np.empty((len(point_ids), len(row_ids))), self.rows(X).double
+        if len(row_ids) == 1:  # Along a panel it would leave all lanes but one idle.
+            sweep.fill(formula, block.reshape(1, -1), points, point_ids, rows, row_ids)
+        else:
+            sweep.fill(formula, block, rows, row_ids, points, point_ids)
         return block
 
     def _one_row(self, packed: Packed) -> Floats:
