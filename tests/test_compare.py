@@ -90,12 +90,19 @@ def test_the_task_is_guessed(y, task):
     assert guess_task(np.array(y)) == task
 
 
+def test_an_ambiguous_task_is_asked_about():
+    with pytest.raises(ValueError, match="classes or a quantity"):
+        guess_task(np.arange(18, 80).repeat(12))
+
+
 def test_rows_of_a_group_stay_together():
     random = np.random.default_rng(0)
     groups = np.arange(240) // 6
     X, y = random.normal(size=(40, 5))[groups] + 0.01 * random.normal(size=(240, 5)), groups % 2
     assert compare(X, y, "rbf", cv=5).best.score > 0.95
     assert not compare(X, y, "rbf", cv=5, groups=[f"g{g}" for g in groups]).beats_baseline
+    with pytest.raises(ValueError, match="group on both sides"):
+        compare(X, y, cv=list(KFold(3, shuffle=True, random_state=0).split(X)), groups=groups)
     plan = Plan.of(y, "classify", groups, 0)
     places, splits = plan.tuning_splits(np.arange(240), 100)
     assert all(not set(groups[places[a]]) & set(groups[places[b]]) for a, b in splits)

@@ -107,6 +107,12 @@ def test_kernels_with_only_c_to_search(kernel, scoring):
     assert_same_scores(*both(X, y, SVC, scoring=scoring, gammas=None, kernel=kernel))
 
 
+def test_score_follows_scoring():
+    X, y = problem_for(SVC, 90)
+    model = SVCCV(Cs=1, gammas=1, scoring=lambda model, X, y: -model.score(X, y)).fit(X, y)
+    assert model.score(X, y) == -(model.predict(X) == y).mean()
+
+
 def test_gammas_reach_a_kernel_object():
     X, y = problem_for(SVC, 100)
     model = SVCCV(kernel=Laplacian(), gammas=GAMMAS).fit(X, y)

@@ -4,8 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -16,41 +15,18 @@ from sklearn.exceptions import NotFittedError
 from mercer.estimators import inputs, reporting
 from mercer.estimators.formulations import Fit, Formulation, stretched
 from mercer.estimators.machine import Machine
-from mercer.gram.base import Source
-from mercer.gram.build import device_gram, gram_of, require_device_kernel, runs_threaded
-from mercer.gram.given import StoredGram
+from mercer.estimators.training import Support, Training
+from mercer.gram.build import require_device_kernel, runs_threaded
 from mercer.gram.on_device import on_device
-from mercer.gram.validity import proves_indefinite, require_symmetric
 from mercer.kernels.algebra import Kernel, as_kernel
-from mercer.kernels.rows import Kind, as_kind, take_rows
+from mercer.kernels.rows import Kind, as_kind
 from mercer.kernels.standard import Linear, from_name
 from mercer.runtime.arrays import Floats, Indices
-from mercer.runtime.devices import HOST, Device, choose_device, is_on_gpu, on_host
+from mercer.runtime.devices import HOST, Device, choose_device, on_host
 from mercer.runtime.memory import cache_bytes
 from mercer.runtime.threads import run_all, thread_budget, using_threads
 from mercer.solver.certificate import Certificate
 from mercer.solver.control import Control
-
-
-@dataclass(frozen=True)
-class Training:
-    """A fit's Gram. Rows without weight are left out of it, unless it was given as a matrix."""
-
-    X: Any
-    kernel: Kernel | str
-    gram: Source
-    rows: Indices  # The Gram's rows, as rows of X.
-    deadline: float
-    indefinite: bool  # As far as a sample of all the rows shows.
-
-
-@dataclass(frozen=True)
-class Support:
-    """The support vectors as rows of the Gram, in segments, with LIBSVM's coefficients."""
-
-    rows: Indices
-    coefficients: Floats
-    segments: Indices
 
 
 class BaseSVM(BaseEstimator, ABC):  # type: ignore[misc]
@@ -170,34 +146,11 @@ class BaseSVM(BaseEstimator, ABC):  # type: ignore[misc]
             raise
 
     def _training(
-        self,
-        X: Any,
-        sample_weight: Floats,
-        started: float,
-        device: Device,
-        labels: Indices | None = None,
+        self, X: Any, weights: Floats, device: Device, labels: Indices | None = None
     ) -> Training:
-        """Given `labels`, each class's rows lie together, so that pairs need not gather them."""
-        rows = np.arange(len(sample_weight))
-        gram: Source
-        kernel: Kernel | str
-        if self.kernel == "precomputed":
-            if device is not HOST:
-                require_device_kernel(self.kernel)
-            require_symmetric(X)
-            kernel, gram = self.kernel, StoredGram(X)
-        else:
-            rows = np.flatnonzero(sample_weight)
-            if labels is not None and _kind(self.kernel) == "numbers":
-                rows = rows[labels[rows].argsort(kind="stable")]
-            whole = np.array_equal(rows, np.arange(len(sample_weight)))
-            present = X if whole else take_rows(X, rows)
-            kernel = self._resolved_kernel(present, sample_weight[rows])
-            build = gram_of if device is HOST else partial(device_gram, device=device)
-            gram = build(kernel, present, self._sums_to_zero)
-        deadline = started + (self.max_time or math.inf)
-        indefinite = proves_indefinite(gram, np.arange(len(gram)))
-        return Training(X, kernel, gram, rows, deadline, indefinite)
+        resolve = None if self.kernel == "precomputed" else self._resolved_kernel
+        labels = labels if _kind(self.kernel) == "numbers" else None
+        return Training(X, weights, resolve, self._sums_to_zero, device, labels)
 
     def given_kernel(self) -> Kernel:
         """The object that `kernel` stands for, before any data has settled its γ."""
@@ -209,22 +162,25 @@ class BaseSVM(BaseEstimator, ABC):  # type: ignore[misc]
         names = getattr(self, "feature_names_in_", None)
         return self.given_kernel().resolved(X, weights, None if names is None else list(names))
 
+    def _control(self, started: float) -> Control:
+        return Control(
+            tol=float(self.tol),
+            max_steps=math.inf if self.max_iter == -1 else self.max_iter,
+            deadline=started + (self.max_time or math.inf),
+            shrinking=bool(self.shrinking),
+            cache_bytes=cache_bytes(self.cache_size),
+        )
+
     def _solve_all(
         self,
-        training: Training,
+        started: float,
         count: int,
         batches: Iterable[Sequence[int]],
         solve: Callable[[int, Control], None],
     ) -> None:
         """Run each batch's binary problems side by side. They share the cache's memory."""
-        side_by_side = min(count, thread_budget())
-        control = Control(
-            tol=float(self.tol),
-            max_steps=math.inf if self.max_iter == -1 else self.max_iter,
-            deadline=training.deadline,
-            shrinking=bool(self.shrinking),
-            cache_bytes=cache_bytes(self.cache_size) / side_by_side,
-        )
+        control = self._control(started)
+        control = replace(control, cache_bytes=control.cache_bytes / min(count, thread_budget()))
         with reporting.progress(type(self).__name__, count, bool(self.verbose)) as reporter:
             for batch in batches:
                 run_all(lambda k: solve(k, replace(control, report=reporter())), batch)
@@ -261,8 +217,7 @@ class BaseSVM(BaseEstimator, ABC):  # type: ignore[misc]
         self.shape_fit_ = tuple(X.shape) if hasattr(X, "shape") else (len(X),)
 
         certificate = Certificate.join([fit.certificate for fit in fits])
-        # Negative curvature draws the solver, so it shows best among the support vectors.
-        if training.indefinite or proves_indefinite(training.gram, support.rows):
+        if training.proves_indefinite(support):
             certificate = replace(certificate, duality_gap=np.full(len(fits), np.nan))
         self.certificate_, self.fit_status_ = certificate, int(not certificate.converged)
 
@@ -287,12 +242,3 @@ class BaseSVM(BaseEstimator, ABC):  # type: ignore[misc]
 
 def _kind(kernel: Any) -> Kind:
     return "numbers" if isinstance(kernel, str) else as_kernel(kernel).takes
-
-
-def beside(X: Any, answer: Any) -> Any:
-    """The answer on the GPU, if X is there and the answer is numbers."""
-    return (
-        choose_device(None, X).up(answer)
-        if is_on_gpu(X) and answer.dtype.kind in "biuf"
-        else answer
-    )

@@ -14,7 +14,7 @@ from sklearn.utils import check_random_state
 from sklearn.utils.metaestimators import available_if
 
 from mercer.estimators import inputs, pairs
-from mercer.estimators.base import BaseSVM, beside
+from mercer.estimators.base import BaseSVM
 from mercer.estimators.docstrings import CLASSIFIER, documented
 from mercer.estimators.formulations import CClassification, Formulation, NuClassification
 from mercer.estimators.labels import class_weights, encode_labels
@@ -23,7 +23,7 @@ from mercer.estimators.probability import couple
 from mercer.kernels.algebra import KernelFunction
 from mercer.kernels.rows import count_rows
 from mercer.runtime.arrays import Array, Floats
-from mercer.runtime.devices import on_host
+from mercer.runtime.devices import beside, on_host
 from mercer.runtime.memory import cache_bytes
 
 
@@ -50,7 +50,7 @@ class BaseClassifier(ClassifierMixin, BaseSVM):  # type: ignore[misc]
             same_classes = previous is not None and np.array_equal(classes, self.classes_)
 
             training = self._training(
-                X, sample_weight, started, device, labels if len(classes) > 2 else None
+                X, sample_weight, device, labels if len(classes) > 2 else None
             )
             rows = training.rows
             one_vs_one = OneVsOne(
@@ -63,7 +63,7 @@ class BaseClassifier(ClassifierMixin, BaseSVM):  # type: ignore[misc]
                 self._calibration_seed(),
             )
             batches = one_vs_one.batches(cache_bytes(self.cache_size) / 2)
-            self._solve_all(training, math.comb(len(classes), 2), batches, one_vs_one.train)
+            self._solve_all(started, math.comb(len(classes), 2), batches, one_vs_one.train)
             fits = one_vs_one.fits()
             self._keep(training, one_vs_one.support(), fits, sign)
             self.classes_, self.class_weight_ = classes, class_weight

@@ -5,13 +5,13 @@ from typing import Any
 import numpy as np
 from sklearn.base import OutlierMixin
 
-from mercer.estimators.base import beside
 from mercer.estimators.docstrings import documented
 from mercer.estimators.formulations import Formulation, OneClass
 from mercer.estimators.pairs import winners
 from mercer.estimators.single import SingleFunctionSVM
 from mercer.kernels.algebra import KernelFunction
 from mercer.runtime.arrays import Array, Floats
+from mercer.runtime.devices import beside
 
 
 @documented()

@@ -5,10 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from mercer.estimators.base import Support
 from mercer.estimators.formulations import Fit, Formulation
 from mercer.estimators.pairs import pair_classes
 from mercer.estimators.probability import calibrate
+from mercer.estimators.training import Support
 from mercer.gram.base import Gram
 from mercer.gram.cached import with_cache
 from mercer.gram.shared import PairBlocks

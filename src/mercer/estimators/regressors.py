@@ -5,13 +5,12 @@ from typing import Any
 from sklearn.base import RegressorMixin
 from sklearn.metrics import r2_score
 
-from mercer.estimators.base import beside
 from mercer.estimators.docstrings import documented
 from mercer.estimators.formulations import EpsilonRegression, Formulation, NuRegression
 from mercer.estimators.single import SingleFunctionSVM
 from mercer.kernels.algebra import KernelFunction
 from mercer.runtime.arrays import Array
-from mercer.runtime.devices import on_host
+from mercer.runtime.devices import beside, on_host
 
 
 class BaseRegressor(RegressorMixin, SingleFunctionSVM):  # type: ignore[misc]

@@ -6,8 +6,9 @@ from typing import Any, Self
 import numpy as np
 
 from mercer.estimators import inputs
-from mercer.estimators.base import BaseSVM, Support
+from mercer.estimators.base import BaseSVM
 from mercer.estimators.formulations import Fit
+from mercer.estimators.training import Support
 from mercer.kernels.rows import count_rows
 from mercer.runtime.arrays import Floats
 from mercer.solver.control import Control
@@ -23,7 +24,7 @@ class SingleFunctionSVM(BaseSVM):
             count = count_rows(X)
             targets, weights = self._targets(y, count), inputs.check_weights(sample_weight, count)
             previous = self._previous_coefficients(count)
-            training = self._training(X, weights, started, device)
+            training = self._training(X, weights, device)
             used = np.flatnonzero(weights[training.rows])
             gram, rows = training.gram.subset(used), training.rows[used]
             start = None if previous is None else previous[0, rows]
@@ -32,7 +33,7 @@ class SingleFunctionSVM(BaseSVM):
                 model = self._formulation()
                 fits.append(model.train(gram, targets[rows], weights[rows], control, start))
 
-            self._solve_all(training, 1, [[0]], train)
+            self._solve_all(started, 1, [[0]], train)
             kept = np.flatnonzero(fits[0].coefficients)
             coefficients, segments = fits[0].coefficients[None, kept], np.array([0, len(kept)])
             self._keep(training, Support(used[kept], coefficients, segments), fits)

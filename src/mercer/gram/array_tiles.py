@@ -1,9 +1,7 @@
 """Tiles of an elementwise kernel in array-API code, which on CuPy is the GPU path."""
 
-from collections.abc import Callable, Iterator
-from functools import cache
+from collections.abc import Iterator
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 
@@ -17,7 +15,7 @@ from mercer.runtime.threads import check_cancelled, spans
 
 _TILE_SHARE = 1 / 256  # Of the device's memory. A few tiles are alive at once.
 _TILE_POINTS = 4096
-_FEATURES_A_PASS = 8
+_ALIGNMENT = 4  # Of a row's length, for the matrix product.
 
 
 class DeviceRows:
@@ -26,7 +24,7 @@ class DeviceRows:
     def __init__(self, device: Device, rows: Rows) -> None:
         xp, packed = device.xp, rows.double
         count, self.width = len(packed.offsets), packed.width
-        padded = self.width + 2 + -(self.width + 2) % _FEATURES_A_PASS
+        padded = self.width + 2 + -(self.width + 2) % _ALIGNMENT
         if 20 * count * padded > device.memory:
             raise ValueError(
                 f"{count:,} rows of {self.width:,} features are too many for the device, which "
@@ -61,7 +59,7 @@ class ArrayTiles:
             rows = self._xp.take(data[precision], row_ids, axis=0)
             for span in spans(len(point_ids), self._side(block.shape[1], precision)):
                 points = self._points(data, point_ids[span], precision)
-                self.device.down_into(block[span], self._values(points, rows))
+                self.device.down_into(block[span], self._values(points, rows, data.width))
 
     def sums(
         self,
@@ -113,7 +111,8 @@ class ArrayTiles:
             stacked = self.device.up(stacked.copy())
             for span in spans(count, self._side(chosen.shape[0], precision)):
                 check_cancelled()
-                tile = self._values(chosen, xp.take(rows[precision], row_ids[span], axis=0))
+                some = xp.take(rows[precision], row_ids[span], axis=0)
+                tile = self._values(chosen, some, rows.width)
                 parts = stacked @ xp.reshape(tile, (stacked.shape[0], depth, -1))
                 yield span, xp.sum(parts, axis=0, dtype=xp.float64)
 
@@ -131,35 +130,18 @@ class ArrayTiles:
         points[:, -2] = formula.scale
         return xp.astype(points, data[precision].dtype, copy=False)
 
-    def _values(self, points: Array, rows: Array) -> Array:
+    def _values(self, points: Array, rows: Array, width: int) -> Array:
         xp, formula = self._xp, self.formula
         if formula.base == DOT:
             return formula.mapped(points @ rows.T, xp)
-        # The last two columns are the same in every row, so they add nothing.
         total = xp.zeros((points.shape[0], rows.shape[0]), dtype=rows.dtype)
-        add_terms = self.device.fused(_distance_terms(formula.base, xp))
-        columns = xp.reshape(xp.reshape(rows.T, (-1,)), (rows.shape[1], -1))  # A contiguous copy.
-        for span in spans(rows.shape[1], _FEATURES_A_PASS):
-            features = range(span.start, span.stop)
-            left, right = (
-                [points[:, k : k + 1] for k in features],
-                [columns[k, :] for k in features],
-            )
-            total = add_terms(total, *left, *right)
-        return formula.mapped(total * formula.scale, xp)
-
-
-@cache
-def _distance_terms(base: int, xp: Any) -> Callable[..., Array]:
-    def add_terms(total: Array, *operands: Array) -> Array:
-        for x, z in zip(operands[:_FEATURES_A_PASS], operands[_FEATURES_A_PASS:], strict=True):
+        for k in range(width):
+            x, z = points[:, k : k + 1], rows[:, k]
             gap = x - z
-            if base == SQUARED_DISTANCE:
-                total = total + gap * gap
-            elif base == L1_DISTANCE:
-                total = total + xp.abs(gap)
+            if formula.base == SQUARED_DISTANCE:
+                total += gap * gap
+            elif formula.base == L1_DISTANCE:
+                total += xp.abs(gap)
             else:
-                total = total + gap * (gap / xp.where(x + z > 0, x + z, 1))
-        return total
-
-    return add_terms
+                total += gap * (gap / xp.where(x + z > 0, x + z, xp.ones_like(x)))
+        return formula.mapped(total * formula.scale, xp)

@@ -11,7 +11,7 @@ from mercer.gram.build import gram_of
 from mercer.gram.tiled import TiledGram
 from mercer.gram.tiles import apply_map
 from mercer.kernels.algebra import Kernel
-from mercer.kernels.formula import POWER, Formula
+from mercer.kernels.formula import DOT, POWER, Formula
 from mercer.kernels.standard import Elementwise
 from mercer.runtime.arrays import Floats, Indices, Precision
 from mercer.runtime.jit import compiled
@@ -40,7 +40,7 @@ def family(kernels: Sequence[Kernel], X: Any, most_bytes: float) -> Iterator[Seq
         for kernel in kernels:
             gram = last if kernel is kernels[-1] else gram_of(kernel, X, centred=True)
             gram.fill(values, rows, rows)
-            yield [MappedGram(values, Formula(0, POWER, 1.0), gram)]
+            yield [MappedGram(values, Formula(DOT, POWER, 1.0), gram)]
     elif last.dear:
         yield from ([gram_of(kernel, X, centred=True)] for kernel in kernels[:-1])
         yield [last]

@@ -12,7 +12,7 @@ from mercer.gram.tiled import TiledExpansion, TiledGram
 from mercer.runtime.arrays import Array, Floats, Indices, Matrix, Precision
 from mercer.runtime.devices import HOST, Device
 
-# Fewer residuals than this are worked on faster by the host than a GPU can be told what to do.
+# Below this, launching each small operation on a device would cost more than doing it on the host.
 FEWEST_RESIDENT = 50_000
 _SPEED_UP = 100  # Roughly, over one core. It only sizes the chunks of a prediction.
 

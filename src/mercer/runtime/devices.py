@@ -1,7 +1,6 @@
 """Where arrays live: the host, a GPU, or any library that follows the array API standard."""
 
 import threading
-from collections.abc import Callable
 from functools import cache
 from typing import Any
 
@@ -46,10 +45,6 @@ class Device:
         """The places of the largest values, in any order."""
         return self.xp.argsort(values)[-count:]
 
-    def fused(self, function: Callable[..., Array]) -> Callable[..., Array]:
-        """An elementwise function, in one pass over memory if the library can do that."""
-        return function
-
     def multiplies_in_float32(self) -> bool:
         """Not if matrix products round their inputs to TF32, whose error no bound could use."""
         fine = self.up(np.full((256, 256), 1 + 2.0**-20, np.float32))
@@ -91,11 +86,6 @@ class _Cuda(Device):
     def put(self, array: Array, places: Indices, values: Any) -> None:
         array[self.up(places)] = values if np.isscalar(values) else self.up(values)
 
-    @cache  # noqa: B019  (there is one of these, and it lives as long as the process)
-    def fused(self, function: Callable[..., Array]) -> Callable[..., Array]:
-        fused: Callable[..., Array] = self.xp.fuse(function)
-        return fused
-
 
 HOST = _Host(np)
 
@@ -135,3 +125,8 @@ def choose_device(asked: str | Device | None, X: Any) -> Device:
     if device.xp.cuda.runtime.getDevice():
         raise RuntimeError("mercer uses the first visible GPU. Choose it by CUDA_VISIBLE_DEVICES.")
     return device
+
+
+def beside(X: Any, answer: Any) -> Any:
+    """The answer on the GPU, if X is there and the answer is numbers."""
+    return _cuda().up(answer) if is_on_gpu(X) and answer.dtype.kind in "biuf" else answer

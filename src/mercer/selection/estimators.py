@@ -14,7 +14,8 @@ from mercer.kernels.algebra import KernelFunction
 from mercer.runtime.arrays import Floats
 from mercer.runtime.rules import NOT_NEGATIVE, either, one_of
 from mercer.selection import grid, scoring
-from mercer.selection.tuning import Task, TunedSVM
+from mercer.selection.task import Task
+from mercer.selection.tuning import TunedSVM
 
 _SHARED_DOC = """
     Cs, gammas : list of float, int or None, default=None

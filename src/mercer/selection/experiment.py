@@ -75,7 +75,7 @@ def compare(
         Names, kernel objects or functions, whose C and any γ of "scale" are tuned; or mercer's
         estimators, which are fitted as they are. A dict gives them names.
     task : "classify", "regress" or None
-        None goes by y. Whole numbers are classes if there are few, or each is common.
+        None goes by y. Whole numbers are classes if there are few, and a quantity if most are rare.
     groups : array or None
         Rows of one group are never on both sides of a split.
     cv : int, splitter, list of splits or None
@@ -92,20 +92,14 @@ def compare(
     check_rules("compare", locals(), _RULES)
     y = inputs.check_targets(y, count_rows(X))
     if groups is not None:
-        groups = np.unique(
-            inputs.check_targets(groups, len(y), name="groups"), return_inverse=True
-        )[1]
+        groups = inputs.check_targets(groups, len(y), name="groups")
+        _, groups = np.unique(groups, return_inverse=True)
     task = task or guess_task(y)
     plan = Plan.of(y, task, groups, random_state)
-    splits = plan.outer_splits(cv)
-    notes = [
-        f"{'Classification' if task == 'classify' else 'Regression'}, over {len(splits)} splits."
-    ]
+    splits, scoring = plan.outer_splits(cv), scoring or plan.scoring
+    kind = "Classification" if task == "classify" else "Regression"
+    notes = [f"{kind}, over {len(splits)} splits."]
     options: dict[str, Any] = {"n_jobs": n_jobs}
-    if scoring is None:
-        scoring = (
-            "r2" if task == "regress" else "balanced_accuracy" if plan.imbalanced else "accuracy"
-        )
     if scoring == "balanced_accuracy":
         options["class_weight"] = "balanced"
         notes.append("Every class counts equally, in training and in the score.")

@@ -36,6 +36,7 @@ class Pair:
 class Folds:
     """A regression has targets, and one class that pairs with itself."""
 
+    order: Indices  # Row r here is row order[r] of X.
     edges: Indices  # Class k is rows edges[k] to edges[k + 1].
     targets: Floats | None
     weights: Floats  # (fold, row), with 0 for a row that the fold does not train on.

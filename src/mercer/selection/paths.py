@@ -14,6 +14,8 @@ from mercer.runtime.memory import aligned_empty
 from mercer.solver import walk
 from mercer.solver.control import Control, Outcome
 
+_ALWAYS_ALLOWED = 2**26  # Bytes a thread, whatever `cache_size` is: about a plain fit's blocks.
+
 
 @dataclass(frozen=True)
 class Paths:
@@ -39,7 +41,8 @@ class PathFitter(threading.local):
 
     def fit(self, gram: Gram, y: Floats, weights: Floats, convex: bool) -> Paths:
         """`weights` is (fold, row), and 0 for the rows that a fold holds out."""
-        if convex and len(gram) <= walk.MOST_ROWS:
+        fits_memory = 12 * len(gram) ** 2 <= max(self._control.cache_bytes, _ALWAYS_ALLOWED)
+        if convex and len(gram) <= walk.MOST_ROWS and fits_memory:
             return self._walk(gram, y, weights)
         cells = len(weights), len(self._Cs)
         coefficients = np.zeros((*cells, len(y)))
@@ -66,10 +69,8 @@ class PathFitter(threading.local):
             fit = handed_back[fold, c] = self._train(gram, y, weights[fold], c, coefficients[kept])
             coefficients[kept] = fit.coefficients
             cells.settle(fold, c, coefficients)
-        intercepts, certified = (
-            cells.levels + self._unit_model.origin(y),
-            np.ones(cells.work.shape, bool),
-        )
+        intercepts = cells.levels + self._unit_model.origin(y)
+        certified = np.ones(cells.work.shape, bool)
         paths = Paths(cells.coefficients(), intercepts, cells.work, certified)
         for (fold, c), fit in handed_back.items():
             _record(paths, fold, c, weights[fold] > 0, fit, gram)

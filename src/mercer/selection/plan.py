@@ -15,8 +15,8 @@ _FOLDS, _INNER_FOLDS = 5, 3
 _FEWEST = 3
 # Up to this many rows the folds are drawn three times, since one drawing is so noisy.
 _REPEAT_UP_TO, _REPEATS = 2000, 3
-# Whole numbers with more values than this are a quantity, unless every value is common.
-_MOST_CODES, _COMMON = 20, 10
+# Whole numbers with up to this many values are classes. With more, how common each is decides.
+_FEW_VALUES, _COMMON = 20, 10
 _IMBALANCE = 3
 
 
@@ -24,10 +24,17 @@ def guess_task(y: Any) -> str:
     if y.dtype.kind not in "iuf":
         return "classify"
     values, counts = np.unique(y, return_counts=True)
-    codes = (values == values.round()).all() and (
-        len(values) <= _MOST_CODES or counts.min() >= _COMMON
+    if (values != values.round()).any() or 2 * len(values) > len(y):
+        return "regress"
+    numbered = values[0] in (0, 1) and (np.diff(values) == 1).all() and counts.min() >= _COMMON
+    if len(values) <= _FEW_VALUES or numbered:
+        return "classify"
+    if np.median(counts) < _COMMON:
+        return "regress"
+    raise ValueError(
+        f"y has {len(values)} whole numbers, which could be classes or a quantity. Pass "
+        'task="classify" or task="regress".'
     )
-    return "classify" if codes and 2 * len(values) <= len(y) else "regress"
 
 
 @dataclass(frozen=True)
@@ -43,21 +50,21 @@ class Plan:
         rows = np.arange(len(y))
         if (units := plan._units(rows)).min() < _FEWEST:
             unit = "rows" if groups is None else "groups"
-            whose = (
-                "X" if plan.labels is None else f"Class {np.unique(y).tolist()[units.argmin()]!r}"
-            )
+            lack = f"has too few {unit} to both tune and test on"
+            if plan.labels is None:
+                raise ValueError(f"X {lack}.")
             raise ValueError(
-                f"{whose} has too few {unit} to both tune and test on: {units.min()}, where "
-                f"{_FEWEST} are needed."
-                + (plan.labels is not None)
-                * ' Merge or drop it; or, if y is a quantity, pass task="regress".'
+                f"Class {np.unique(y).tolist()[units.argmin()]!r} {lack}: {units.min()}, where "
+                f'{_FEWEST} are needed. Merge or drop it; or pass task="regress" for a quantity.'
             )
         return plan
 
     @property
-    def imbalanced(self) -> bool:
-        sizes = np.ones(1) if self.labels is None else np.bincount(self.labels)
-        return bool(sizes.max() > _IMBALANCE * sizes.min())
+    def scoring(self) -> str:
+        if self.labels is None:
+            return "r2"
+        sizes = np.bincount(self.labels)
+        return "balanced_accuracy" if sizes.max() > _IMBALANCE * sizes.min() else "accuracy"
 
     def _units(self, rows: Indices) -> Indices:
         """For each class, how many rows or groups can be dealt out. R² needs rows in twos."""
@@ -85,6 +92,9 @@ class Plan:
         splits = make_splits(cv, rows, self.y, self.groups, self.labels is not None)
         if len(splits) < 2:
             raise ValueError("cv must give at least two splits, or a score has no interval.")
+        for train, test in splits if self.groups is not None else ():
+            if np.isin(self.groups[test], self.groups[train]).any():
+                raise ValueError("cv puts a group on both sides of a split. Use a group splitter.")
         return splits
 
     def tuning_splits(self, rows: Indices, most_rows: int) -> tuple[Indices, list[Split]]:
@@ -96,7 +106,6 @@ class Plan:
             # In proportion, but a rare class keeps enough rows for every fold.
             sizes = np.bincount(labels)
             quotas = np.maximum(sizes * most_rows // len(rows), 10 * _INNER_FOLDS)
-            places = np.sort(
-                np.concatenate([places[labels == k][:quota] for k, quota in enumerate(quotas)])
-            )
+            by_class = [places[labels == k][:quota] for k, quota in enumerate(quotas)]
+            places = np.sort(np.concatenate(by_class))
         return places, self._folds(rows[places], _INNER_FOLDS, self.seed)

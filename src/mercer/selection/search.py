@@ -23,6 +23,7 @@ from mercer.selection.folds import Folds
 from mercer.selection.paths import PathFitter
 from mercer.solver.control import Control
 
+_DISTANCES_SHARE, _THREADS_SHARE, _MODELS_SHARE = 5 / 8, 1 / 4, 1 / 8  # Of `cache_size`.
 _BATCH_BYTES, _CHUNK_NUMBERS = 2**28, 2**20
 _TASKS_A_THREAD = 8
 
@@ -65,44 +66,43 @@ class Search:
         self._model_at, self._control = model_at, replace(control, polish=False)
 
     def run(
-        self, kernels: Sequence[Kernel] | None, X: Any, order: Indices, places: Indices
+        self, kernels: Sequence[Kernel] | None, X: Any
     ) -> Iterator[tuple[int, int, FoldResult]]:
-        """Results for each kernel's place and each of some folds.
-
-        Row `order[r]` of X is the folds' row r. Without kernels, X is the kernel matrix.
-        """
-        memory = self._control.cache_bytes
-        control = replace(self._control, cache_bytes=memory / 8 / thread_budget())
+        """Each kernel's place, each fold, and the result. Without kernels, X is their matrix."""
+        memory, order = self._control.cache_bytes, self._folds.order
+        control = replace(self._control, cache_bytes=_THREADS_SHARE * memory / thread_budget())
         models = [self._model_at(C) for C in self._Cs]
         fitter = PathFitter(models, self._model_at(1.0), self._Cs, control)
-        lists: Iterable[Sequence[Gram]] = (
-            [[StoredGram(X).subset(order)]]
-            if kernels is None
-            else family(kernels, take_rows(X, order), memory * 3 / 4)
-        )
-        model_bytes = 8 * len(self._Cs) * max(1, self._folds.classes - 1) * len(order)
-        at_once = int(max(1, min(memory / 8, _BATCH_BYTES) // model_bytes))
+        lists: Iterable[Sequence[Gram]]
+        if kernels is None:
+            lists = [[StoredGram(X).subset(order)]]
+        else:
+            lists = family(kernels, take_rows(X, order), _DISTANCES_SHARE * memory)
         done = 0
         for grams in lists:
-            convex = [not proves_indefinite(gram, np.arange(len(gram))) for gram in grams]
-            # A task is a kernel and a pair of classes, and one fold only if that makes too few.
-            few = len(grams) * len(self._folds.pairs) < _TASKS_A_THREAD * thread_budget()
-            size = 1 if few else min(at_once, len(places))
-            # The narrowest kernels are the slowest, so they go first.
-            units = [
-                (g, places[s]) for g in range(len(grams))[::-1] for s in spans(len(places), size)
-            ]
-            for span in spans(len(units), at_once // size):
-                batch = [
-                    _Models(grams[g], convex[g], own, self._folds, len(self._Cs))
-                    for g, own in units[span]
-                ]
+            for batch in self._batches(grams):
                 self._fit_all(fitter, batch)
-                tasks = [(models, k) for models in batch for k in range(len(models.places))]
-                names = [(done + g, fold) for g, own in units[span] for fold in own.tolist()]
+                tasks = [(own, k) for own in batch for k in range(len(own.places))]
                 results = map_all(lambda task: self._predict(*task), tasks)
-                yield from ((*name, result) for name, result in zip(names, results, strict=True))
+                for (own, k), result in zip(tasks, results, strict=True):
+                    yield done + grams.index(own.gram), int(own.places[k]), result
             done += len(grams)
+
+    def _batches(self, grams: Sequence[Gram]) -> Iterator[list[_Models]]:
+        """As many models at a time as fit in memory, starting with the slow, narrow kernels."""
+        folds, places = self._folds, np.arange(len(self._folds.weights))
+        model_bytes = 8 * len(self._Cs) * max(1, folds.classes - 1) * len(folds.order)
+        most_bytes = min(_MODELS_SHARE * self._control.cache_bytes, _BATCH_BYTES)
+        at_once = int(max(1, most_bytes // model_bytes))
+        # A task is a kernel and a pair of classes, and one fold only if that makes too few.
+        few = len(grams) * len(folds.pairs) < _TASKS_A_THREAD * thread_budget()
+        size = 1 if few else min(at_once, len(places))
+        convex = {gram: not proves_indefinite(gram, np.arange(len(gram))) for gram in grams}
+        units = list(itertools.product(grams[::-1], spans(len(places), size)))
+        for span in spans(len(units), at_once // size):
+            yield [
+                _Models(g, convex[g], places[own], folds, len(self._Cs)) for g, own in units[span]
+            ]
 
     def _fit_all(self, fitter: PathFitter, batch: list[_Models]) -> None:
         @lru_cache(maxsize=thread_budget())  # The fitter knows a Gram that it has stored.

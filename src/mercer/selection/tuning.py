@@ -1,11 +1,8 @@
 """What SVCCV and SVRCV share: search the grid, keep the results, and refit at the best point."""
 
-import math
 import time
 import warnings
 from abc import abstractmethod
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -18,33 +15,15 @@ from mercer.estimators.formulations import Formulation
 from mercer.gram.build import gram_of
 from mercer.gram.validity import require_symmetric
 from mercer.kernels.algebra import Kernel
-from mercer.kernels.rows import count_rows, take_rows
-from mercer.runtime.arrays import Floats, Indices
+from mercer.kernels.rows import count_rows
+from mercer.runtime.arrays import Floats
 from mercer.runtime.devices import HOST
-from mercer.runtime.memory import cache_bytes
 from mercer.runtime.rules import either, is_none
 from mercer.selection import grid
-from mercer.selection.folds import Folds, Split, make_splits
-from mercer.selection.scoring import HeldOutModel, Metric, call_scorer
-from mercer.selection.search import FoldResult, Search
-from mercer.solver.control import Control
-
-
-@dataclass(frozen=True)
-class Task:
-    """What differs between classification and regression."""
-
-    labels: Indices  # All 0 in a regression.
-    truth: Any  # The labels, or the targets.
-    target_size: float | None
-    model_at: Callable[[float], Formulation]
-    # A fold's factors on the bounds, from its rows' sample weights.
-    bounds: Callable[[Floats], Floats]
-    # From (function, column) decisions, the prediction and then anything else that is wanted.
-    finish: Callable[[Floats], Floats]
-    # From what `finish` made, an estimator's answers by the names of its methods.
-    answers: Callable[[Floats], Mapping[str, Any]]
-    metric: Metric | None  # None if the scorer has to be called.
+from mercer.selection.folds import Split, make_splits
+from mercer.selection.scoring import call_scorer
+from mercer.selection.search import Search
+from mercer.selection.task import FoldScorer, Point, Task
 
 
 class TunedSVM(BaseSVM):
@@ -72,7 +51,7 @@ class TunedSVM(BaseSVM):
         own = self.get_params(deep=False)
         return {name: own[name] for name in own.keys() - {"Cs", "gammas", "cv", "scoring"}}
 
-    def _at(self, point: Mapping[str, float]) -> Any:
+    def _at(self, point: Point) -> Any:
         point = dict(point)
         if "gamma" in point and not isinstance(self.kernel, str):
             point["kernel__gamma"] = point.pop("gamma")
@@ -87,16 +66,14 @@ class TunedSVM(BaseSVM):
             y = inputs.check_targets(y, count_rows(X))
             weights = inputs.check_weights(sample_weight, len(y))
             task = self._task(y, weights)
+            if not task.metric:  # A misspelt name should not cost a search.
+                check_scoring(self, self.scoring)
             splits = make_splits(self.cv, X, y, groups, task.target_size is None)
-            scored = _Scoring(self, task, X, y, None if sample_weight is None else weights, splits)
-            table, uncertified, convex = self._search(task, X, weights, splits, scored)
-
-            self.cv_results_, self.n_splits_ = table.results(), len(splits)
-            self.best_index_ = int(self.cv_results_["rank_test_score"].argmin())
-            self.best_params_ = self.cv_results_["params"][self.best_index_]
-            self.best_score_ = float(self.cv_results_["mean_test_score"][self.best_index_])
-            self.Cs_, self.gammas_ = table.axes["C"], table.axes.get("gamma")
-            self.C_, self.gamma_ = self.best_params_["C"], self.best_params_.get("gamma")
+            scorer = FoldScorer(
+                task, self.scoring, self._at, X, y, None if sample_weight is None else weights
+            )
+            table, uncertified, convex = self._search(task, X, weights, splits, scorer)
+            self._keep_results(table)
             started = time.perf_counter()
             self.best_estimator_ = self._at(self.best_params_).fit(given, y, sample_weight)
             self.refit_time_ = time.perf_counter() - started
@@ -115,6 +92,14 @@ class TunedSVM(BaseSVM):
             )
         table.warn_if_on_edge()
         return self
+
+    def _keep_results(self, table: grid.Grid) -> None:
+        self.cv_results_, self.n_splits_ = table.results(), table.scores.shape[2]
+        self.best_index_ = int(self.cv_results_["rank_test_score"].argmin())
+        self.best_params_ = self.cv_results_["params"][self.best_index_]
+        self.best_score_ = float(self.cv_results_["mean_test_score"][self.best_index_])
+        self.Cs_, self.gammas_ = table.axes["C"], table.axes.get("gamma")
+        self.C_, self.gamma_ = self.best_params_["C"], self.best_params_.get("gamma")
 
     def _formulation(self) -> Formulation:
         return self._at(self.best_params_)._formulation()  # type: ignore[no-any-return]
@@ -138,7 +123,7 @@ class TunedSVM(BaseSVM):
         return axes | {"C": grid.c_axis(self.Cs, size, task.target_size)}, kernel
 
     def _search(
-        self, task: Task, X: Any, weights: Floats, splits: list[Split], scored: "_Scoring"
+        self, task: Task, X: Any, weights: Floats, splits: list[Split], scorer: FoldScorer
     ) -> tuple[grid.Grid, int, bool]:
         """The results, the number of fits that fell short, and whether all were convex."""
         axes, kernel = self._axes(task, X, weights)
@@ -147,31 +132,19 @@ class TunedSVM(BaseSVM):
         kernels = None if kernel is None else [kernel]
         if kernel is not None and "gamma" in axes:
             kernels = [kernel.replace(gamma=gamma) for gamma in gammas.tolist()]
-        order = task.labels.argsort(kind="stable")
-        place_of = order.argsort()
-        counts = (np.bincount(train, minlength=len(order)) for train, _ in splits)
-        folds = Folds(
-            np.append(0, np.bincount(task.labels).cumsum()),
-            None if task.target_size is None else task.truth,
-            np.array([task.bounds(count * weights)[order] for count in counts]),
-            [place_of[test] for _, test in splits],
+        search = Search(
+            task.folds(splits, weights), task.model_at, Cs, self._control(0), task.finish
         )
-        most_steps = math.inf if self.max_iter == -1 else self.max_iter
-        control = Control(
-            float(self.tol),
-            most_steps,
-            shrinking=bool(self.shrinking),
-            cache_bytes=cache_bytes(self.cache_size),
-        )
-        search = Search(folds, task.model_at, Cs, control, task.finish)
 
         tables = np.zeros((3, len(Cs), len(gammas), len(splits)))
         uncertified, convex = 0, True
         with reporting.bar(type(self).__name__, tables[0, 0].size, bool(self.verbose)) as advance:
-            for g, fold, result in search.run(kernels, X, order, np.arange(len(splits))):
+            for g, fold, result in search.run(kernels, X):
                 started = time.perf_counter()
                 fixed = {"gamma": float(gammas[g])} if "gamma" in axes else {}
-                scores = scored(result, fold, [{"C": C} | fixed for C in Cs.tolist()])
+                scores = scorer(
+                    result.outputs, splits[fold], [{"C": C} | fixed for C in Cs.tolist()]
+                )
                 seconds = result.predict_seconds + (time.perf_counter() - started) / len(Cs)
                 tables[:, :, g, fold] = scores, result.fit_seconds, np.full(len(Cs), seconds)
                 uncertified += int(np.count_nonzero(~result.certified))
@@ -182,45 +155,7 @@ class TunedSVM(BaseSVM):
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """By `scoring`, as the search scored."""
         self._require_fitted()
-        scorer = check_scoring(self.best_estimator_, self.scoring)
         if self.scoring is None:
             return float(self.best_estimator_.score(X, y, sample_weight))
-        return call_scorer(scorer, self, X, y, sample_weight)
-
-
-class _Scoring:
-    """Scores a fold's result at each C."""
-
-    def __init__(
-        self,
-        tuned: TunedSVM,
-        task: Task,
-        X: Any,
-        y: Any,
-        weights: Floats | None,
-        splits: list[Split],
-    ) -> None:
-        self._tuned, self._task, self._X, self._y = tuned, task, X, y
-        self._weights, self._splits = weights, splits
-        self._scorer = None if task.metric else check_scoring(tuned._at({}), tuned.scoring)
-
-    def __call__(self, result: FoldResult, fold: int, points: list[dict[str, float]]) -> Floats:
-        (train, test), task = self._splits[fold], self._task
-        weights = None if self._weights is None else self._weights[test]
-        if task.metric:
-            counted = np.ones(len(test)) if weights is None else weights
-            return task.metric(task.truth[test], result.outputs[:, :, 0], counted)
-
-        def rows(chosen: Indices) -> Any:
-            precomputed = self._tuned.kernel == "precomputed"
-            return self._X[np.ix_(chosen, train)] if precomputed else take_rows(self._X, chosen)
-
-        def fit(model: Any) -> Any:
-            own = None if self._weights is None else self._weights[train]
-            return model.fit(rows(train), self._y[train], own)
-
-        held_out, scores = rows(test), []
-        for point, outputs in zip(points, result.outputs, strict=True):
-            model = HeldOutModel(self._tuned._at(point), fit, held_out, task.answers(outputs))
-            scores.append(call_scorer(self._scorer, model, held_out, self._y[test], weights))
-        return np.array(scores)
+        scorer = check_scoring(self.best_estimator_, self.scoring)
+        return call_scorer(scorer, self.best_estimator_, X, y, sample_weight)

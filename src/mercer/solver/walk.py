@@ -148,12 +148,8 @@ def _settle(
     most_steps: float,
     space: Space,
 ) -> tuple[float, float]:
-    """The level, or NaN if float64 does not certify β; and the work done.
-
-    Each round runs SMO in float32 on the clear violators, and updates all residuals in float64.
-    """
-    buffer, state_buffer, own, sums, chosen, chosen_rows, line_of, edges = space
-    rows, steps, work, largest = len(matrix), 0, 0.0, 1e-300
+    """The level, or NaN if float64 does not certify β; and the work done."""
+    rows, sums, steps, work, largest = len(matrix), space[3], 0, 0.0, 1e-300
     most_steps = min(most_steps, _STEPS_A_VARIABLE * len(beta) + 200)
     for row in range(rows):
         largest = max(largest, matrix[row, row])
@@ -167,46 +163,64 @@ def _settle(
             depth = min(above, below)
             free, on_margin = free + (depth > 0), on_margin + (residual if depth > 0 else 0)
             mass, deepest = mass + abs(beta[v]), max(deepest, depth)
-        gap = rise - fall
         if not CLEAR_OF_NOISE * EPSILON * mass * largest < goal:
             return np.nan, work
-        if gap <= goal and free and deepest <= DUST * mass:
-            return np.nan, work
-        if gap <= goal:
-            return on_margin / free if free else (rise + fall) / 2, work
+        if rise - fall <= goal:
+            if free == 0:
+                return (rise + fall) / 2, work
+            return on_margin / free if deepest > DUST * mass else np.nan, work
         if steps >= most_steps or work > 3 * _LONGEST_CALL:
             return np.nan, work
+        limits = rise, fall, goal, most_steps - steps
+        taken, spent = _round(matrix, largest, target, bound, scale, beta, limits, space)
+        if taken == 0:
+            return np.nan, work
+        steps, work = steps + taken, work + spent
 
-        count, margin = 0, _CLEAR * gap
-        for v in range(len(beta)):
-            residual = target[v] - sums[np.uintp(v if v < rows else v - rows)]
-            rises, falls = beta[v] < max(scale * bound[v], 0), beta[v] > min(scale * bound[v], 0)
-            chosen[count] = v
-            count += (rises & (residual > fall + margin)) | (falls & (residual < rise - margin))
-        size = count + -count % _LANES
-        state, block = (
-            state_buffer[: 5 * size].reshape(5, size),
-            buffer[: size**2].reshape(size, size),
-        )
-        moved, lower, upper = own[0, :size], own[1, :size], own[2, :size]
-        for k in range(size):
-            v = chosen[min(k, count - 1)]
-            row, limit = v if v < rows else v - rows, scale * bound[v] if k < count else 0.0
-            chosen_rows[k], line_of[k] = row, -1
-            moved[k], lower[k], upper[k] = beta[v] if k < count else 0, min(limit, 0), max(limit, 0)
-            state[RESIDUAL, k], state[INDEX, k] = (target[v] - sums[row] - rise) / gap, k
-            state[DIAGONAL, k] = matrix[row, row] / largest
-            mark(state, k, moved, lower, upper)
-        line_of[size], edges[1] = 0, size
 
-        step_work, stored = 60 + 0.4 * size, (matrix, chosen_rows, 1 / largest)
-        taken = take_steps(
-            *(block, line_of[: size + 1], None, stored, state, moved, lower, upper, edges),
-            *(gap / largest, _ROUNDING, max(AIM * goal / gap, _ROUND)),
-            int(min(most_steps - steps, _LONGEST_CALL / step_work)),
-        )
-        steps += taken if taken else int(most_steps)
-        work += taken * step_work + line_of[size] * (size + rows) / 2 + 4 * len(beta)
-        for k in range(count):
-            _add_line(sums, matrix, chosen_rows[k], moved[k] - beta[chosen[k]])
-            beta[chosen[k]] = moved[k]
+@helper
+def _round(
+    matrix: Floats,
+    largest: float,
+    target: Floats,
+    bound: Floats,
+    scale: float,
+    beta: Floats,
+    limits: tuple[float, float, float, float],
+    space: Space,
+) -> tuple[int, float]:
+    """SMO in float32 on the clear violators, then all sums in float64. Gives steps and work."""
+    buffer, state_buffer, own, sums, chosen, chosen_rows, line_of, edges = space
+    rise, fall, goal, most_steps = limits
+    rows, count, gap = len(matrix), 0, rise - fall
+    for v in range(len(beta)):
+        residual = target[v] - sums[np.uintp(v if v < rows else v - rows)]
+        rises = (beta[v] < max(scale * bound[v], 0)) & (residual > fall + _CLEAR * gap)
+        falls = (beta[v] > min(scale * bound[v], 0)) & (residual < rise - _CLEAR * gap)
+        chosen[count] = v
+        count += rises | falls
+
+    size = count + -count % _LANES  # The padding cannot move.
+    state = state_buffer[: 5 * size].reshape(5, size)
+    moved, lower, upper = own[0, :size], own[1, :size], own[2, :size]
+    for k in range(size):
+        v = chosen[min(k, count - 1)]
+        row, limit = v if v < rows else v - rows, scale * bound[v] if k < count else 0.0
+        chosen_rows[k], line_of[k] = row, -1
+        moved[k], lower[k], upper[k] = beta[v] if k < count else 0, min(limit, 0), max(limit, 0)
+        state[RESIDUAL, k], state[INDEX, k] = (target[v] - sums[row] - rise) / gap, k
+        state[DIAGONAL, k] = matrix[row, row] / largest
+        mark(state, k, moved, lower, upper)
+    line_of[size], edges[1] = 0, size
+
+    block, stored = buffer[: size**2].reshape(size, size), (matrix, chosen_rows, 1 / largest)
+    step_work = 60 + 0.4 * size
+    taken = take_steps(
+        *(block, line_of[: size + 1], None, stored, state, moved, lower, upper, edges),
+        *(gap / largest, _ROUNDING, max(AIM * goal / gap, _ROUND)),
+        int(min(most_steps, _LONGEST_CALL / step_work)),
+    )
+    for k in range(count):
+        _add_line(sums, matrix, chosen_rows[k], moved[k] - beta[chosen[k]])
+        beta[chosen[k]] = moved[k]
+    return taken, taken * step_work + line_of[size] * (size + rows) / 2 + 4 * len(beta)
