@@ -47,6 +47,7 @@ def test_estimator_checks(estimator, check):
 
 
 def test_scikit_learns_svm_tests(tmp_path):
+    pytest.importorskip("sklearn", "1.9", reason="older versions have other tests")
     """In a process of its own, where `swap_in_mercer` replaces the classes."""
     modules = "sklearn.svm.tests.test_svm", "sklearn.svm.tests.test_sparse"
     (tmp_path / "pytest.ini").write_text(
