@@ -19,7 +19,7 @@ from mercer.estimators.training import Support, Training
 from mercer.gram.build import require_device_kernel, runs_threaded
 from mercer.gram.on_device import on_device
 from mercer.kernels.algebra import Kernel, as_kernel
-from mercer.kernels.rows import Kind, as_kind
+from mercer.kernels.rows import Kind, as_kind, dense
 from mercer.kernels.standard import Linear, from_name
 from mercer.runtime.arrays import Floats, Indices
 from mercer.runtime.devices import HOST, Device, choose_device, on_host
@@ -189,7 +189,7 @@ class BaseSVM(BaseEstimator, ABC):  # type: ignore[misc]
         """For a warm start, `dual_coef_` spread over all the rows, and stretched to a new C."""
         if not (self.warm_start and self.__sklearn_is_fitted__() and self.shape_fit_[0] == rows):
             return None
-        known = self.dual_coef_.toarray() if sp.issparse(self.dual_coef_) else self.dual_coef_
+        known = dense(self.dual_coef_)
         coefficients = np.zeros((len(known), rows))
         coefficients[:, self.support_] = known
         return stretched(coefficients, self._fitted_C, getattr(self, "C", 1.0))

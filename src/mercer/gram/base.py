@@ -21,6 +21,7 @@ Stored: TypeAlias = tuple[Floats, Indices, float]
 
 # From this much work an entry on, it pays to keep kernel values and read them back.
 DEAR_ENTRY = 2.5
+LARGEST_VALUE = 1e290  # Of a kernel, which leaves float64 room for sums of them.
 _STRIP_ENTRIES = 2**18
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from mercer.gram.base import BlockGram, Expansion, Extension, Source, Subset
+from mercer.gram.base import LARGEST_VALUE, BlockGram, Expansion, Extension, Source, Subset
 from mercer.kernels.algebra import Normalized, Pointwise, Scaled, Sum
 from mercer.runtime.arrays import Floats, Indices, Matrix, Precision
 
@@ -20,7 +20,7 @@ class PointwiseGram(BlockGram):
         self.entry_work = sum(part.entry_work + _COMBINING_WORK for part in parts)
         with np.errstate(over="ignore"):
             self.diagonal = kernel.combine(*(part.diagonal for part in parts))
-        if not np.abs(self.diagonal).max() < 1e290:
+        if not np.abs(self.diagonal).max() < LARGEST_VALUE:
             raise ValueError(f"The values of {kernel!r} overflow float64. Scale the features.")
 
     def values(self, rows: Indices, points: Indices) -> Floats:

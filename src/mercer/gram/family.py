@@ -1,6 +1,7 @@
 """Grams of kernels that differ only in γ, sharing one stored matrix of distances where it pays."""
 
 from collections.abc import Iterator, Sequence
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -25,6 +26,7 @@ def family(kernels: Sequence[Kernel], X: Any, most_bytes: float) -> Iterator[Seq
     """Each kernel's Gram, in lists that fit in memory together. γ rises along the kernels."""
     # The narrowest kernel is the most exacting of the distances.
     last = gram_of(kernels[-1], X, centred=True)
+    grams = chain((gram_of(kernel, X, centred=True) for kernel in kernels[:-1]), [last])
     rows = np.arange(len(last))
     stored = last.dear and 8 * len(rows) ** 2 <= most_bytes
     if stored and isinstance(last, TiledGram) and len(kernels) > 1:
@@ -37,15 +39,13 @@ def family(kernels: Sequence[Kernel], X: Any, most_bytes: float) -> Iterator[Seq
         yield [MappedGram(base, each, last) for each in formulas]
     elif stored:
         values = np.empty((len(rows), len(rows)))
-        for kernel in kernels:
-            gram = last if kernel is kernels[-1] else gram_of(kernel, X, centred=True)
+        for gram in grams:
             gram.fill(values, rows, rows)
             yield [MappedGram(values, Formula(DOT, POWER, 1.0), gram)]
     elif last.dear:
-        yield from ([gram_of(kernel, X, centred=True)] for kernel in kernels[:-1])
-        yield [last]
+        yield from ([gram] for gram in grams)
     else:
-        yield [*(gram_of(kernel, X, centred=True) for kernel in kernels[:-1]), last]
+        yield list(grams)
 
 
 class MappedGram(Gram):

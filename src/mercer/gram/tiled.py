@@ -6,7 +6,7 @@ from functools import cached_property, partial
 import numpy as np
 
 from mercer.gram import sweep, tiles
-from mercer.gram.base import DEAR_ENTRY, Expansion, Extension, Source
+from mercer.gram.base import DEAR_ENTRY, LARGEST_VALUE, Expansion, Source
 from mercer.gram.copies import first_copies
 from mercer.gram.rounding import Rounding, bounded_sums, roundings, sensitivity, suits_float32
 from mercer.gram.rows import Layout, Packed
@@ -149,22 +149,19 @@ class TiledGram(Source):
         )
         return sums[0, 0], None if error is None else error[0]
 
-    def extension(self, points: Indices) -> Extension:
-        return self._extension(points)
-
-    def expansion(self, points: Indices, weights: Floats, segments: Indices) -> Expansion:
-        return TiledExpansion(self._extension(points), weights, segments, self.precision)
-
-    def _extension(self, points: Indices) -> "TiledExtension":
+    def extension(self, points: Indices) -> "TiledExtension":
         kept = Rows(self.rows.double.take(points), self.rows.sensitivity[points])
         return TiledExtension(self.frame, kept)
+
+    def expansion(self, points: Indices, weights: Floats, segments: Indices) -> Expansion:
+        return TiledExpansion(self.extension(points), weights, segments, self.precision)
 
 
 def _diagonal(formula: Formula, squared_norms: Floats) -> Floats:
     if formula.map == EXP:
         return np.ones(len(squared_norms))
     reach = abs(formula.scale) * squared_norms.max() + abs(formula.shift)
-    if not reach**formula.degree < 1e290:
+    if not reach**formula.degree < LARGEST_VALUE:
         raise ValueError(
             "The kernel's values overflow float64. Scale the features (for instance with "
             "StandardScaler), or lower degree or gamma."

@@ -39,6 +39,10 @@ def require_one_width(gamma: float | str, sigma: float | None) -> None:
         raise ValueError("Give gamma or sigma, not both: gamma = 1 / (2 sigma²).")
 
 
+def _gamma(gamma: float | str, sigma: float | None) -> float | str:
+    return gamma if sigma is None else 0.5 / float(sigma) ** 2
+
+
 @dataclass(frozen=True)
 class Elementwise(Kernel):
     """A function of one number: a dot product or a distance."""
@@ -141,8 +145,7 @@ class Gaussian(Elementwise):
 
     @property
     def formula(self) -> Formula:
-        gamma = float(self.gamma) if self.sigma is None else 0.5 / float(self.sigma) ** 2
-        return Formula(f.SQUARED_DISTANCE, f.EXP, -gamma)
+        return Formula(f.SQUARED_DISTANCE, f.EXP, -float(_gamma(self.gamma, self.sigma)))
 
     def replace(self, **parameters: Any) -> Self:
         """A new `gamma` displaces the old `sigma`, and a new `sigma` the old `gamma`."""
@@ -216,6 +219,6 @@ def from_name(
     """The kernel that an estimator with these parameters uses."""
     if name not in NAMED:
         raise ValueError(f"Unknown kernel {name!r}. The names are {', '.join(map(repr, NAMED))}.")
-    gamma = gamma if sigma is None else 0.5 / float(sigma) ** 2
-    kernel, given = NAMED[name](), {"degree": degree, "gamma": gamma, "coef0": coef0}
+    kernel = NAMED[name]()
+    given = {"degree": degree, "gamma": _gamma(gamma, sigma), "coef0": coef0}
     return kernel.replace(**{key: given[key] for key in given.keys() & kernel.get_params()})

@@ -1,7 +1,7 @@
 """One binary problem, fitted on each fold at each C."""
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -31,10 +31,10 @@ class PathFitter(threading.local):
     """Each thread keeps its buffers from one problem to the next: fresh pages are dear."""
 
     def __init__(
-        self, models: Sequence[Formulation], unit_model: Formulation, Cs: Floats, control: Control
+        self, model_at: Callable[[float], Formulation], Cs: Floats, control: Control
     ) -> None:
-        """`models` goes with `Cs`, which rise. `unit_model` has C = 1."""
-        self._models, self._unit_model, self._Cs, self._control = models, unit_model, Cs, control
+        """The values of C rise."""
+        self._model_at, self._Cs, self._control = model_at, Cs, control
         self._buffer: Floats = np.empty(0)
         self._buffered: Gram | None = None
         self._space: walk.Space | None = None
@@ -61,7 +61,8 @@ class PathFitter(threading.local):
         return paths
 
     def _walk(self, gram: Gram, y: Floats, weights: Floats) -> Paths:
-        problem = self._unit_model.problem(gram, y, np.ones(len(y)))
+        unit_model = self._model_at(1.0)
+        problem = unit_model.problem(gram, y, np.ones(len(y)))
         self._space = walk.workspace(len(problem.target), self._space)
         cells, handed_back = walk.Walk(problem, weights, self._Cs, self._control), {}
         for fold, c in cells.unsettled(self._matrix(gram), self._space):
@@ -69,7 +70,7 @@ class PathFitter(threading.local):
             fit = handed_back[fold, c] = self._train(gram, y, weights[fold], c, coefficients[kept])
             coefficients[kept] = fit.coefficients
             cells.settle(fold, c, coefficients)
-        intercepts = cells.levels + self._unit_model.origin(y)
+        intercepts = cells.levels + unit_model.origin(y)
         certified = np.ones(cells.work.shape, bool)
         paths = Paths(cells.coefficients(), intercepts, cells.work, certified)
         for (fold, c), fit in handed_back.items():
@@ -88,9 +89,8 @@ class PathFitter(threading.local):
 
     def _train(self, gram: Gram, y: Floats, weights: Floats, c: int, start: Floats | None) -> Fit:
         kept = np.flatnonzero(weights)
-        return self._models[c].train(
-            gram.subset(kept), y[kept], weights[kept], self._control, start
-        )
+        model = self._model_at(self._Cs[c])
+        return model.train(gram.subset(kept), y[kept], weights[kept], self._control, start)
 
 
 def _record(paths: Paths, fold: int, c: int, kept: Mask, fit: Fit, gram: Gram) -> None:

@@ -71,8 +71,7 @@ class Search:
         """Each kernel's place, each fold, and the result. Without kernels, X is their matrix."""
         memory, order = self._control.cache_bytes, self._folds.order
         control = replace(self._control, cache_bytes=_THREADS_SHARE * memory / thread_budget())
-        models = [self._model_at(C) for C in self._Cs]
-        fitter = PathFitter(models, self._model_at(1.0), self._Cs, control)
+        fitter = PathFitter(self._model_at, self._Cs, control)
         lists: Iterable[Sequence[Gram]]
         if kernels is None:
             lists = [[StoredGram(X).subset(order)]]

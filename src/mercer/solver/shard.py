@@ -27,11 +27,12 @@ class _Residuals:
     error: Array
     device: Device
 
-    def __getitem__(self, chosen: Mask | Indices) -> "_Residuals":
-        places, take = np.arange(len(self.variables))[chosen], self.device.take
-        return _Residuals(
-            self.variables[places], take(self.values, places), take(self.error, places), self.device
-        )
+    def __getitem__(self, mask: Mask) -> "_Residuals":
+        return self.take(np.flatnonzero(mask))
+
+    def take(self, places: Indices) -> "_Residuals":
+        values, error = self.device.take(self.values, places), self.device.take(self.error, places)
+        return _Residuals(self.variables[places], values, error, self.device)
 
 
 @dataclass
@@ -263,4 +264,4 @@ def _merge(parts: list[_Residuals]) -> _Residuals:
         device.xp.concat([part.error for part in parts]),
         device,
     )
-    return merged[merged.variables.argsort(kind="stable")]
+    return merged.take(merged.variables.argsort(kind="stable"))
