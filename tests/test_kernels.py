@@ -197,6 +197,11 @@ def test_scale_counts_weights_and_ignores_the_container(kernel):
         assert kernel.resolved(rows, 1.0 * counts, None).gamma == pytest.approx(expected)
 
 
+def test_scale_needs_no_memory_for_empty_columns():
+    X = sp.csr_array(([3.0, 4.0], [0, 10**12 - 1], [0, 1, 2]), (2, 10**12))
+    assert Gaussian().resolved(X, np.ones(2), None).gamma == pytest.approx(2 / 25)
+
+
 def test_nested_parameters_replace_the_kernel():
     kernel = Gaussian(sigma=3) + 2 * Linear()
     model = SVC(kernel=kernel).set_params(kernel__k1__gamma=0.5, kernel__k2__factor=4, C=2)

@@ -17,21 +17,24 @@ def by_variance(X: Matrix, weights: Floats, pooled: bool = True) -> float:
     """
     count, width = X.shape
     weights = weights / weights.sum()
-    mean = weights @ X
-    if pooled:
-        mean = np.full(width, mean.mean())
-    if sp.issparse(X):
-        each = weights.repeat(np.diff(X.indptr))
+    if sp.issparse(X) and pooled:  # No array of columns, of which there may be billions.
+        stored = np.diff(X.indptr)
+        each = weights.repeat(stored)
+        mean = each @ X.data / width
+        spread = each @ (X.data - mean) ** 2 + (weights @ (width - stored.astype(float))) * mean**2
+    elif sp.issparse(X):
+        each, mean = weights.repeat(np.diff(X.indptr)), weights @ X
         spread = each @ (X.data - mean[X.indices]) ** 2
         lacking = np.bincount(X.indices, minlength=width) < count
         spread += (lacking * (1 - np.bincount(X.indices, each, width))) @ mean**2
     else:
-        spread = 0.0
+        spread, mean = 0.0, (weights @ X).mean() if pooled else weights @ X
         for span in spans(count, 1 + _STRIP // width):
             centred = X[span] - mean
             spread += weights[span] @ np.einsum("ij,ij->i", centred, centred)
     # The mean of equal entries can be off by a rounding, which is no variance.
-    return _inverse(0 if spread <= 1e-24 * (mean @ mean) and X.min() == X.max() else spread)
+    tiny = spread <= 1e-24 * width * np.mean(mean**2)
+    return _inverse(0 if tiny and X.min() == X.max() else spread)
 
 
 @np.errstate(over="ignore", invalid="ignore")
