@@ -5,12 +5,15 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from mercer import kernels as kernels
+    from mercer import libsvm as libsvm
+    from mercer import plots as plots
     from mercer.estimators.classifiers import SVC as SVC
     from mercer.estimators.classifiers import NuSVC as NuSVC
     from mercer.estimators.one_class import OneClassSVM as OneClassSVM
     from mercer.estimators.regressors import SVR as SVR
     from mercer.estimators.regressors import NuSVR as NuSVR
     from mercer.estimators.reporting import IndefiniteKernelWarning as IndefiniteKernelWarning
+    from mercer.files.reading import read_table as read_table
     from mercer.kernels import check_kernel as check_kernel
     from mercer.selection.comparison import Comparison as Comparison
     from mercer.selection.estimators import SVCCV as SVCCV
@@ -18,6 +21,13 @@ if TYPE_CHECKING:
     from mercer.selection.experiment import compare as compare
     from mercer.selection.grid import GridEdgeWarning as GridEdgeWarning
     from mercer.solver.certificate import Certificate as Certificate
+    from mercer.storage.archive import load as load
+    from mercer.storage.archive import save as save
+    from mercer.tables.comparing import compare_table as compare_table
+    from mercer.tables.evaluation import evaluate as evaluate
+    from mercer.tables.inspection import inspect as inspect
+    from mercer.tables.model import TableModel as TableModel
+    from mercer.tables.predictions import predict_file as predict_file
 
 # Imported on first use, so that the command line can answer without loading scikit-learn.
 _HOMES = {
@@ -30,17 +40,26 @@ _HOMES = {
     "SVRCV": "selection.estimators",
     "compare": "selection.experiment",
     "check_kernel": "kernels",
+    "TableModel": "tables.model",
+    "read_table": "files.reading",
+    "predict_file": "tables.predictions",
+    "evaluate": "tables.evaluation",
+    "compare_table": "tables.comparing",
+    "inspect": "tables.inspection",
+    "save": "storage.archive",
+    "load": "storage.archive",
     "Certificate": "solver.certificate",
     "Comparison": "selection.comparison",
     "GridEdgeWarning": "selection.grid",
     "IndefiniteKernelWarning": "estimators.reporting",
 }
-__all__ = [*_HOMES, "kernels"]
+_PACKAGES = "kernels", "libsvm", "plots"
+__all__ = [*_HOMES, *_PACKAGES]
 
 
 def __getattr__(name: str) -> Any:
-    if name == "kernels":
-        return import_module("mercer.kernels")
+    if name in _PACKAGES:
+        return import_module(f"mercer.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'mercer' has no attribute {name!r}")
     globals()[name] = value = getattr(import_module(f"mercer.{_HOMES[name]}"), name)

@@ -15,7 +15,7 @@ from sklearn.exceptions import NotFittedError
 from mercer.estimators import inputs, reporting
 from mercer.estimators.formulations import Fit, Formulation, stretched
 from mercer.estimators.machine import Machine
-from mercer.estimators.training import Support, Training
+from mercer.estimators.training import Support, Training, solve_all
 from mercer.gram.build import require_device_kernel, runs_threaded
 from mercer.gram.on_device import on_device
 from mercer.kernels.algebra import Kernel, as_kernel
@@ -24,7 +24,7 @@ from mercer.kernels.standard import Linear, from_name
 from mercer.runtime.arrays import Floats, Indices
 from mercer.runtime.devices import HOST, Device, choose_device, on_host
 from mercer.runtime.memory import cache_bytes
-from mercer.runtime.threads import run_all, thread_budget, using_threads
+from mercer.runtime.threads import using_threads
 from mercer.solver.certificate import Certificate
 from mercer.solver.control import Control
 
@@ -45,6 +45,7 @@ class BaseSVM(BaseEstimator, ABC):  # type: ignore[misc]
     device: str | None
     warm_start: bool
     dual_coef_: Any
+    support_vectors_: Any
 
     # With Σβ = 0, a linear model is the same in centred coordinates.
     _sums_to_zero = True
@@ -124,14 +125,9 @@ class BaseSVM(BaseEstimator, ABC):  # type: ignore[misc]
             return np.asarray(machine.apply(X, lambda values, _: finish(values)))
 
     def _decide(self, X: Any, winners: Callable[[Floats, Floats | None], Indices]) -> Indices:
-        """Label in float32, and again in float64 the rows that it leaves in doubt."""
         X, machine = self._new_rows(X)
         with self._threads(self.kernel_):
-            best: Indices = machine.apply(X, winners, np.float32)
-            doubtful = np.flatnonzero(best < 0)
-            if len(doubtful):
-                best[doubtful] = machine.apply(X, winners, rows=doubtful)
-        return best
+            return machine.decide(X, winners)
 
     @contextmanager
     def _fitting(self, X: Any) -> Iterator[Device]:
@@ -178,12 +174,8 @@ class BaseSVM(BaseEstimator, ABC):  # type: ignore[misc]
         batches: Iterable[Sequence[int]],
         solve: Callable[[int, Control], None],
     ) -> None:
-        """Run each batch's binary problems side by side. They share the cache's memory."""
-        control = self._control(started)
-        control = replace(control, cache_bytes=control.cache_bytes / min(count, thread_budget()))
-        with reporting.progress(type(self).__name__, count, bool(self.verbose)) as reporter:
-            for batch in batches:
-                run_all(lambda k: solve(k, replace(control, report=reporter())), batch)
+        shown_as = type(self).__name__ if self.verbose else None
+        solve_all(self._control(started), count, batches, solve, shown_as)
 
     def _previous_coefficients(self, rows: int) -> Floats | None:
         """For a warm start, `dual_coef_` spread over all the rows, and stretched to a new C."""
@@ -198,22 +190,19 @@ class BaseSVM(BaseEstimator, ABC):  # type: ignore[misc]
         self, training: Training, support: Support, fits: Sequence[Fit], sign: int = 1
     ) -> None:
         """Set the fitted attributes. scikit-learn turns the `sign` of a two-class model's."""
-        X, intercepts = training.X, np.array([fit.intercept for fit in fits])
-        segments = support.segments if len(fits) > 1 else support.segments[[0, -1]]
-        expansion = training.gram.expansion(support.rows, support.coefficients, segments)
-        self._machine, self._sign = Machine(expansion, intercepts), sign
+        X, rows = training.X, training.rows[support.rows]
+        has_vectors = training.kernel != "precomputed" and _kind(training.kernel) != "objects"
+        self.support_vectors_ = X[rows] if has_vectors else np.empty((0, 0))
+        self._machine, self._sign = training.machine(support, self.support_vectors_, fits), sign
         self.kernel_ = training.kernel
         self._fitted_C = getattr(self, "C", 1.0)
 
-        self.support_ = training.rows[support.rows].astype(np.int32)
+        self.support_ = rows.astype(np.int32)
         self.n_support_ = np.diff(support.segments).astype(np.int32)
-        self.dual_coef_ = sign * support.coefficients
+        self.dual_coef_, self.at_bound_ = sign * support.coefficients, support.at_bound
         self.intercept_ = sign * self._machine.plain_intercepts()
-        if training.kernel != "precomputed" and _kind(training.kernel) != "objects":
-            self.support_vectors_ = X[self.support_]
-            self.dual_coef_ = type(X)(self.dual_coef_) if sp.issparse(X) else self.dual_coef_
-        else:
-            self.support_vectors_ = np.empty((0, 0))
+        if sp.issparse(self.support_vectors_):
+            self.dual_coef_ = type(X)(self.dual_coef_)
         self.shape_fit_ = tuple(X.shape) if hasattr(X, "shape") else (len(X),)
 
         certificate = Certificate.join([fit.certificate for fit in fits])

@@ -51,6 +51,8 @@ support_vectors_ : ndarray or sparse matrix of shape (n_SV, n_features)
     Empty for a precomputed or callable kernel.
 n_support_ : ndarray of shape (n_classes,) or (1,)
 dual_coef_ : ndarray or sparse matrix of shape (n_classes - 1, n_SV) or (1, n_SV)
+at_bound_ : ndarray of bool, shaped as dual_coef_
+    Which coefficients are at their bound, and not free.
 intercept_ : ndarray of shape (n_pairs,) or (1,)
 coef_ : ndarray or sparse matrix of shape (n_pairs, n_features) or (1, n_features)
     For the linear kernel only.

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from mercer.gram.base import Gram
-from mercer.runtime.arrays import Floats
+from mercer.runtime.arrays import Floats, Mask
 from mercer.solver.certificate import Certificate, Solution
 from mercer.solver.control import STRETCH_FROM, Control, Outcome
 from mercer.solver.problem import Problem
@@ -29,6 +29,10 @@ class Fit:
     tolerance: float = 0.0
     noise: float = 0.0
     C: float = 1.0  # The bound on a coefficient, for each unit of its row's weight.
+    levels: tuple[float, ...] = ()
+
+    def at_bound(self, weights: Floats) -> Mask:
+        return np.abs(self.coefficients) >= (1 - 1e-12) * self.C * weights
 
 
 class Formulation(ABC):
@@ -72,6 +76,7 @@ class Formulation(ABC):
             solution.tolerance / divisor,
             solution.noise / divisor,
             getattr(self, "C", 1.0) / divisor,
+            tuple(solution.levels),
         )
 
 

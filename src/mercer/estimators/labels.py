@@ -7,10 +7,8 @@ import numpy as np
 from sklearn.utils.multiclass import check_classification_targets
 
 from mercer.estimators.inputs import check_weights
+from mercer.estimators.pairs import require_few_classes
 from mercer.runtime.arrays import Floats, Indices
-
-# Half a million pairs of classes.
-MOST_CLASSES = 1000
 
 
 def encode_labels(y: Any) -> tuple[Any, Indices]:
@@ -21,11 +19,7 @@ def encode_labels(y: Any) -> tuple[Any, Indices]:
         raise ValueError(
             f"The labels in y cannot be sorted; are some missing, or of mixed types? ({error})"
         ) from None
-    if len(classes) > MOST_CLASSES:
-        raise ValueError(
-            f"y has {len(classes):,} classes, and the limit is {MOST_CLASSES:,}. If it is a "
-            "quantity, use regression (SVR)."
-        )
+    require_few_classes(len(classes), "SVR")
     if y.dtype.kind not in "biuU":
         check_classification_targets(y)
     if len(classes) < 2:

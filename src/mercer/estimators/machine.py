@@ -8,8 +8,12 @@ import numpy as np
 import scipy.sparse as sp
 
 from mercer.estimators.pairs import by_function, pair_classes
-from mercer.gram.base import Expansion
-from mercer.gram.linear import LinearExpansion
+from mercer.gram.base import BlockExpansion, Expansion
+from mercer.gram.build import gram_of
+from mercer.gram.given import StoredExtension
+from mercer.gram.linear import LinearExpansion, LinearGram
+from mercer.gram.rows import Layout
+from mercer.kernels.algebra import Kernel
 from mercer.kernels.rows import count_rows, slice_rows, take_rows
 from mercer.runtime.arrays import Floats, Indices, Matrix, Precision
 from mercer.runtime.threads import map_all, spans, task_size
@@ -24,6 +28,31 @@ class Machine:
 
     expansion: Expansion
     intercepts: Floats  # In the expansion's own coordinates, which may be centred.
+
+    @classmethod
+    def of(
+        cls,
+        kernel: Kernel | str,
+        points: Any,
+        coefficients: Floats,
+        segments: Indices,
+        intercepts: Floats,
+        origin: Matrix | None = None,
+    ) -> "Machine":
+        """From the support vectors alone, so that a stored model gives the fitted one's answers.
+
+        `points` are their rows, or their numbers if the kernel is "precomputed". A linear model's
+        coordinates start at `origin`.
+        """
+        segments = segments if len(intercepts) > 1 else segments[[0, -1]]
+        if isinstance(kernel, str):
+            return cls(BlockExpansion(StoredExtension(points), coefficients, segments), intercepts)
+        used = np.arange(count_rows(points))
+        if not len(used):  # A Gram needs a row, which the expansion then leaves out.
+            strings = kernel.takes == "strings"
+            points = np.array([""], object) if strings else sp.csr_array((1, points.shape[1]))
+        gram = gram_of(kernel, points) if origin is None else _linear_about(origin, points)
+        return cls(gram.expansion(used, coefficients, segments), intercepts)
 
     def apply(
         self,
@@ -52,6 +81,14 @@ class Machine:
         results = map_all(evaluate, chunks)
         return results[0] if len(chunks) == 1 else np.concatenate(results)
 
+    def decide(self, X: Any, winners: Callable[[Floats, Floats | None], Indices]) -> Indices:
+        """Label in float32, and again in float64 the rows that it leaves in doubt."""
+        best: Indices = self.apply(X, winners, np.float32)
+        doubtful = np.flatnonzero(best < 0)
+        if len(doubtful):
+            best[doubtful] = self.apply(X, winners, rows=doubtful)
+        return best
+
     def _values(self, X: Any, precision: Precision) -> tuple[Floats, Floats | None]:
         sums, error = self.expansion.sums(X, precision)
         if error is not None and len(self.intercepts) > 1:
@@ -69,10 +106,18 @@ class Machine:
     def normals(self, features: int) -> Matrix:
         """A linear model's weight vectors, as a sparse (function, feature) matrix."""
         assert isinstance(self.expansion, LinearExpansion)
-        normals = sp.csr_array(by_function(self.expansion.normals))
-        kept = self.expansion.layout.kept
-        columns = normals.indices if kept is None else kept[normals.indices]
-        return sp.csr_array((normals.data, columns, normals.indptr), (normals.shape[0], features))
+        return self.expansion.layout.unpack(by_function(self.expansion.normals), features)
+
+    def origin(self, features: int) -> Matrix | None:
+        """Where a linear model's coordinates start, as a sparse row."""
+        if not isinstance(self.expansion, LinearExpansion):
+            return None
+        layout = self.expansion.layout
+        return layout.unpack(layout.centre[None], features)
+
+
+def _linear_about(origin: Matrix, points: Matrix) -> LinearGram:
+    return LinearGram(points, Layout.of(points, centred=True).about(origin))
 
 
 def _is_table(X: Any) -> bool:

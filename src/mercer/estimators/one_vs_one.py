@@ -37,6 +37,7 @@ class OneVsOne:
         self._pairs = np.column_stack(pair_classes(classes)).tolist()
         # Row r of class i has its coefficient against class j in line j, or j − 1 if j > i.
         self._coefficients = np.zeros((classes - 1, len(gram)))
+        self._at_bound = np.zeros(self._coefficients.shape, bool)
         self._blocks: PairBlocks | None = None
         self._fits: dict[int, Fit] = {}
         self.sigmoids = np.zeros((2, len(self._pairs)))
@@ -84,8 +85,9 @@ class OneVsOne:
         fit = self._formulation.train(*arguments, start)
         if self._seed is not None:
             self.sigmoids[:, pair] = calibrate(*arguments, fit, self._seed)
-        self._coefficients[j - 1, first] = fit.coefficients[: len(first)]
-        self._coefficients[i, second] = fit.coefficients[len(first) :]
+        places = np.repeat([j - 1, i], [len(first), len(second)]), rows
+        self._coefficients[places] = fit.coefficients
+        self._at_bound[places] = fit.at_bound(arguments[2])
         self._fits[pair] = replace(fit, coefficients=np.empty(0))
 
     def fits(self) -> list[Fit]:
@@ -95,4 +97,5 @@ class OneVsOne:
         used = np.count_nonzero(self._coefficients, axis=0) > 0
         by_class = [members[used[members]] for members in self._members]
         rows, segments = np.concatenate(by_class), np.cumsum([0, *map(len, by_class)])
-        return Support(rows, self._coefficients.take(rows, axis=1), segments)
+        coefficients = self._coefficients.take(rows, axis=1)
+        return Support(rows, coefficients, segments, self._at_bound.take(rows, axis=1))

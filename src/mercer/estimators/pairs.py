@@ -1,5 +1,6 @@
 """One-vs-one arithmetic. Pair (i, j) has i < j, and its function is positive for class i."""
 
+from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any
 
@@ -8,11 +9,37 @@ from numpy.typing import NDArray
 
 from mercer.runtime.arrays import Floats, Indices, Mask
 
+# Half a million pairs of classes.
+MOST_CLASSES = 1000
+
+
+def require_few_classes(count: int, regression: str, name: str = "y") -> None:
+    if count > MOST_CLASSES:
+        raise ValueError(
+            f"{name} has {count:,} classes, and the limit is {MOST_CLASSES:,}. If it is a "
+            f"quantity, use regression ({regression})."
+        )
+
 
 @lru_cache(maxsize=8)
 def pair_classes(classes: int) -> tuple[Indices, Indices]:
     first, second = np.triu_indices(classes, 1)
     return first, second
+
+
+def function_places(coefficients: Floats, counts: Indices) -> Iterator[tuple[Indices, Indices]]:
+    """For each function, the lines and columns of its coefficients that are not zero.
+
+    `counts` has each class's number of support vectors, or else just their total.
+    """
+    classes = np.arange(len(counts)).repeat(counts)
+    members = np.split(np.arange(len(classes)), np.cumsum(counts)[:-1])
+    pairs = zip(*pair_classes(len(counts)), strict=True) if len(counts) > 1 else [(0, 1)]
+    for i, j in pairs:
+        columns = np.concatenate([members[i], *members[j : j + 1]])
+        lines = np.where(classes[columns] == i, j - 1, i)
+        used = coefficients[lines, columns] != 0
+        yield lines[used], columns[used]
 
 
 def by_function(shares: Floats) -> Floats:

@@ -5,8 +5,6 @@ import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
-from sklearn.exceptions import ConvergenceWarning
-
 from mercer.estimators.formulations import Fit
 from mercer.solver.control import Outcome
 
@@ -42,6 +40,8 @@ def warn_unless_optimal(fits: Sequence[Fit], max_iter: int, max_time: float | No
     short = [fit for fit in fits if fit.outcome is not Outcome.OPTIMAL]
     if not short:
         return
+    from sklearn.exceptions import ConvergenceWarning  # LIBSVM's tools start sooner without it.
+
     worst = max(short, key=lambda fit: fit.certificate.kkt_gap[0])
     which = f" for {len(short)} of {len(fits)} pairs of classes" if len(fits) > 1 else ""
     cause = _CAUSES[worst.outcome].format(max_iter=max_iter, max_time=max_time, noise=worst.noise)

@@ -34,9 +34,7 @@ class SingleFunctionSVM(BaseSVM):
                 fits.append(model.train(gram, targets[rows], weights[rows], control, start))
 
             self._solve_all(started, 1, [[0]], train)
-            kept = np.flatnonzero(fits[0].coefficients)
-            coefficients, segments = fits[0].coefficients[None, kept], np.array([0, len(kept)])
-            self._keep(training, Support(used[kept], coefficients, segments), fits)
+            self._keep(training, Support.of(fits[0], used, weights[rows]), fits)
             self.n_iter_ = fits[0].steps
         self._warn(fits)
         return self

@@ -1,19 +1,25 @@
 """From the user's checked rows to the Gram that a fit runs on."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
+from mercer.estimators import reporting
+from mercer.estimators.formulations import Fit
+from mercer.estimators.machine import Machine
 from mercer.gram.base import Source
-from mercer.gram.build import device_gram, gram_of, require_device_kernel
+from mercer.gram.build import device_gram, gram_of, require_device_kernel, runs_threaded
 from mercer.gram.given import StoredGram
 from mercer.gram.validity import proves_indefinite, require_symmetric
 from mercer.kernels.algebra import Kernel
 from mercer.kernels.rows import take_rows
-from mercer.runtime.arrays import Floats, Indices
+from mercer.kernels.standard import Linear
+from mercer.runtime.arrays import Floats, Indices, Mask, Matrix
 from mercer.runtime.devices import HOST, Device
+from mercer.runtime.threads import run_all, thread_budget
+from mercer.solver.control import Control
 
 
 @dataclass(frozen=True)
@@ -23,6 +29,14 @@ class Support:
     rows: Indices
     coefficients: Floats
     segments: Indices
+    at_bound: Mask  # Of each coefficient.
+
+    @classmethod
+    def of(cls, fit: Fit, rows: Indices, weights: Floats) -> "Support":
+        """Of one function, fitted to these rows of the Gram."""
+        kept = np.flatnonzero(fit.coefficients)
+        at_bound = fit.at_bound(weights)[None, kept]
+        return cls(rows[kept], fit.coefficients[None, kept], np.array([0, len(kept)]), at_bound)
 
 
 class Training:
@@ -62,6 +76,36 @@ class Training:
         # Before the fit, since it also refuses a function that is not symmetric.
         self._indefinite = proves_indefinite(self.gram, np.arange(len(self.gram)))
 
+    def machine(self, support: Support, vectors: Any, fits: Sequence[Fit]) -> Machine:
+        """`vectors` are the support vectors' rows of X."""
+        intercepts = np.array([fit.intercept for fit in fits])
+        weights, segments = support.coefficients, support.segments
+        if isinstance(self.kernel, str) or not runs_threaded(self.kernel):
+            segments = segments if len(fits) > 1 else segments[[0, -1]]
+            return Machine(self.gram.expansion(support.rows, weights, segments), intercepts)
+        return Machine.of(self.kernel, vectors, weights, segments, intercepts, self.origin())
+
+    def origin(self) -> Matrix | None:
+        """Where a linear kernel's coordinates start."""
+        if not isinstance(self.kernel, Linear):
+            return None
+        empty = self.gram.expansion(self.rows[:0], np.empty((1, 0)), np.zeros(2, int))
+        return Machine(empty, np.zeros(1)).origin(self.X.shape[1])
+
     def proves_indefinite(self, support: Support) -> bool:
         """Negative curvature draws the solver, so it shows best among the support vectors."""
         return self._indefinite or proves_indefinite(self.gram, support.rows)
+
+
+def solve_all(
+    control: Control,
+    count: int,
+    batches: Iterable[Sequence[int]],
+    solve: Callable[[int, Control], None],
+    shown_as: str | None = None,
+) -> None:
+    """Run each batch's binary problems side by side. They share the cache's memory."""
+    control = replace(control, cache_bytes=control.cache_bytes / min(count, thread_budget()))
+    with reporting.progress(shown_as or "", count, bool(shown_as)) as reporter:
+        for batch in batches:
+            run_all(lambda k: solve(k, replace(control, report=reporter())), batch)

@@ -7,6 +7,7 @@ from mercer.gram.composite import EncodedGram, NormalizedGram, PointwiseGram
 from mercer.gram.given import function_gram
 from mercer.gram.linear import LinearGram
 from mercer.gram.on_device import DeviceGram
+from mercer.gram.rows import Layout
 from mercer.gram.tiled import TiledGram
 from mercer.kernels.algebra import Kernel, Normalized, OnColumns, Pointwise, as_kernel
 from mercer.kernels.standard import NAMED, Elementwise, Linear
@@ -46,7 +47,7 @@ def device_gram(kernel: Kernel, X: Any, centred: bool, device: Device) -> Source
 
 def _formula_gram(kernel: Elementwise, X: Any, centred: bool) -> TiledGram:
     if isinstance(kernel, Linear | StringKernel) and kernel.formula == Linear().formula:
-        return LinearGram(X, centred)
+        return LinearGram(X, Layout.of(X, centred))
     return TiledGram(kernel, X)
 
 

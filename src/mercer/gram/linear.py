@@ -55,8 +55,8 @@ def _sparse_dots(fields: tuple[Any, ...], ids: Indices, normal: Floats, dots: Fl
 
 
 class LinearGram(TiledGram):
-    def __init__(self, X: Matrix, centred: bool) -> None:
-        super().__init__(Linear(), X, centred)
+    def __init__(self, X: Matrix, layout: Layout) -> None:
+        super().__init__(Linear(), X, layout)
 
     def normal(self, points: Indices, weights: Floats) -> Floats:
         packed = self.rows.double

@@ -114,6 +114,19 @@ class Layout:
             stored += np.count_nonzero(busy != centre[filled])
         return cls(bool(kept is None and stored > _DENSE_ABOVE * count * width), centre, kept)
 
+    def about(self, origin: Matrix) -> "Layout":
+        """With another centre, given as a sparse row."""
+        if self.kept is None:
+            return Layout(self.dense, origin.toarray()[0])
+        kept = np.union1d(self.kept, origin.indices)
+        return Layout(self.dense, _renumber(origin, kept).toarray()[0], kept)
+
+    def unpack(self, X: Floats, width: int) -> Matrix:
+        """Rows over the kept columns, as sparse ones over all."""
+        rows = sp.csr_array(X)
+        columns = rows.indices if self.kept is None else self.kept[rows.indices]
+        return sp.csr_array((rows.data, columns, rows.indptr), (len(X), width))
+
     def pack(self, X: Matrix) -> Packed:
         if self.dense:
             return pack((X if isinstance(X, np.ndarray) else X.toarray()) - self.centre)

@@ -93,11 +93,11 @@ def _squared_norms(formula: Formula, packed: Packed) -> Floats:
 
 class TiledGram(Source):
     @np.errstate(over="ignore", invalid="ignore")
-    def __init__(self, kernel: Elementwise, X: Matrix, centred: bool = False) -> None:
-        """Kernels of x − z are always centred; `centred` asks it of a dot product too."""
+    def __init__(self, kernel: Elementwise, X: Matrix, layout: Layout | None = None) -> None:
+        """Without a `layout`, kernels of x − z are centred and the others are not."""
         formula = kernel.formula
         of_differences = formula.base in (SQUARED_DISTANCE, L1_DISTANCE)
-        layout = Layout.of(X, centred or of_differences)
+        layout = layout or Layout.of(X, centred=of_differences)
         layout = replace(layout, dense=True) if formula.base == MATCHES else layout
         packed = layout.pack(X)
         norms = _squared_norms(formula, packed)

@@ -2,8 +2,6 @@
 
 import numpy as np
 import scipy.sparse as sp
-from scipy.spatial.distance import cdist
-from sklearn.metrics import pairwise
 
 from mercer.kernels.formula import CHI_SQUARED, DOT, L1_DISTANCE, MATCHES, Formula
 from mercer.kernels.rows import dense
@@ -20,6 +18,10 @@ def base_matrix(formula: Formula, X: Matrix, Z: Matrix) -> Floats:
         return np.asarray(dense(X @ Z.T))
     if formula.base == MATCHES:
         return _matches(formula, X, Z)
+    # Slow to import, and a plain fit never gets here.
+    from scipy.spatial.distance import cdist
+    from sklearn.metrics import pairwise
+
     if formula.base == L1_DISTANCE:
         return np.asarray(pairwise.manhattan_distances(X, Z))
     if formula.base == CHI_SQUARED:

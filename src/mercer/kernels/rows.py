@@ -4,7 +4,6 @@ from typing import Any, Literal
 
 import numpy as np
 import scipy.sparse as sp
-from sklearn.utils import check_array
 
 from mercer.runtime.arrays import Indices, Matrix
 
@@ -52,6 +51,8 @@ def canonical(X: Matrix) -> Matrix:
 def as_kind(X: Any, kind: Kind) -> Any:
     """Numbers become float64, dense or CSR, and strings a one-dimensional array of `str`."""
     if kind == "numbers":
+        from sklearn.utils import check_array  # LIBSVM's tools start sooner without it.
+
         return canonical(check_array(X, accept_sparse="csr", dtype=np.float64, input_name="X"))
     if kind == "strings":
         X = _as_strings(X)

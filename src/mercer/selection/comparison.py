@@ -9,6 +9,7 @@ import numpy as np
 from scipy.special import stdtr, stdtrit
 
 from mercer.runtime.arrays import Floats
+from mercer.runtime.text import aligned
 
 SIGNIFICANCE = 0.05
 
@@ -58,7 +59,8 @@ class Comparison:
         """The 95% interval of the score."""
         reach = stdtrit(len(trial.scores) - 1, 1 - SIGNIFICANCE / 2) * self._error(trial.scores)
         highest = 1.0 if self.scoring in ("accuracy", "balanced_accuracy", "r2") else math.inf
-        return float(trial.score - reach), float(min(trial.score + reach, highest))
+        lowest = 0.0 if self.scoring in ("accuracy", "balanced_accuracy") else -math.inf
+        return float(max(trial.score - reach, lowest)), float(min(trial.score + reach, highest))
 
     @property
     def best(self) -> Trial:
@@ -127,8 +129,7 @@ class Comparison:
                     f"{1000 * record['seconds']:.0f}" * fitted,
                 ]
             )
-        widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-        return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
+        return aligned(lines)
 
     def __repr__(self) -> str:
         return "\n".join([self.table(), *self.notes, f"Verdict: {self.verdict}"])

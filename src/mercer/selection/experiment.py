@@ -44,7 +44,10 @@ _RULES: dict[str, Rule] = {
         lambda cv: not isinstance(cv, int) or cv >= 2,
         "None, 2 or more folds, a splitter or a list of splits",
     ),
-    "scale": inputs.FLAG,
+    "scale": (
+        either(inputs.FLAG[0], lambda scale: hasattr(scale, "fit_transform")),
+        "True, False or a transformer",
+    ),
     "tune_rows": COUNT,
     "random_state": (whole(lambda seed: 0 <= seed < 2**31), "a seed"),
 }
@@ -59,7 +62,7 @@ def compare(
     groups: Any = None,
     cv: Any = None,
     scoring: Any = None,
-    scale: bool = True,
+    scale: Any = True,
     tune_rows: int = 3000,
     random_state: int = 0,
     n_jobs: int | None = None,
@@ -83,9 +86,9 @@ def compare(
         makes them fewer.
     scoring : str, scorer or None
         By default accuracy or R². If a class is over three times another's size, balanced accuracy.
-    scale : bool
+    scale : bool or transformer
         Whether to standardise columns. For sparse X and for χ², each is divided by its largest
-        size instead.
+        size instead. A transformer is fitted on each split's training rows in place of that.
     tune_rows : int
         More training rows than this are tuned on a sample, and then all fitted.
     """
@@ -104,7 +107,7 @@ def compare(
         options["class_weight"] = "balanced"
         notes.append("Every class counts equally, in training and in the score.")
     tuner = (SVCCV if task == "classify" else SVRCV)(scoring=scoring, **options)
-    contenders = _contenders(kernels, X, tuner)
+    contenders = _contenders(kernels, X, tuner, raw=hasattr(scale, "fit_transform"))
     tuned = any(isinstance(contender.model, TunedSVM) for contender in contenders)
     if tuned and max(len(train) for train, _ in splits) > tune_rows:
         notes.append(f"Tuned on samples of about {tune_rows:,} rows.")
@@ -137,13 +140,16 @@ class _Contender:
     X: Any
 
     def run(
-        self, plan: Plan, split: Split, scoring: Any, scale: bool, tune_rows: int
+        self, plan: Plan, split: Split, scoring: Any, scale: Any, tune_rows: int
     ) -> tuple[float, dict[str, float], int, float]:
         """The score, the chosen parameters, the support vectors and the seconds."""
         (train, test), y = split, plan.y
         started, model = time.perf_counter(), clone(self.model)
         known, new = take_rows(self.X, train), take_rows(self.X, test)
-        if scale and _is_table(known):
+        if hasattr(scale, "fit_transform"):
+            transformer = clone(scale)
+            known, new = transformer.fit_transform(known, y[train]), transformer.transform(new)
+        elif scale and _is_table(known):
             uncentred = any(isinstance(leaf, ChiSquared) for leaf in self.kernel.leaves())
             scaler = MaxAbsScaler() if uncentred or sp.issparse(known) else StandardScaler()
             if column_names(known):
@@ -172,10 +178,10 @@ def _holds_strings(X: Any) -> bool:
     return first.size == 1 and isinstance(first.item(), str)
 
 
-def _contenders(kernels: Any, X: Any, tuner: TunedSVM) -> list[_Contender]:
-    """The simplest first."""
+def _contenders(kernels: Any, X: Any, tuner: TunedSVM, raw: bool) -> list[_Contender]:
+    """The simplest first. `raw` rows have yet to go through a transformer."""
     if kernels is None:
-        kernels = _ON_STRINGS if _holds_strings(X) else _ON_NUMBERS
+        kernels = _ON_STRINGS if not raw and _holds_strings(X) else _ON_NUMBERS
     if isinstance(kernels, str) or not isinstance(kernels, Iterable):
         kernels = [kernels]
     if not isinstance(kernels, Mapping):
@@ -189,7 +195,7 @@ def _contenders(kernels: Any, X: Any, tuner: TunedSVM) -> list[_Contender]:
             raise ValueError(f"{name} cannot be compared: it is for another task, or precomputed.")
         kernel = model.given_kernel()
         # A data frame stays one, so that a kernel can name its columns.
-        keep = kernel.takes == "numbers" and column_names(X)
+        keep = raw or (kernel.takes == "numbers" and column_names(X))
         contenders.append(
             _Contender(str(name), model, kernel, X if keep else as_kind(X, kernel.takes))
         )

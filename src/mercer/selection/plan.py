@@ -12,15 +12,15 @@ from mercer.selection.folds import Split, make_splits
 
 _FOLDS, _INNER_FOLDS = 5, 3
 # Each class needs a row to test on, and two to tune with.
-_FEWEST = 3
+FEWEST = 3
 # Up to this many rows the folds are drawn three times, since one drawing is so noisy.
 _REPEAT_UP_TO, _REPEATS = 2000, 3
 # Whole numbers with up to this many values are classes. With more, how common each is decides.
 _FEW_VALUES, _COMMON = 20, 10
-_IMBALANCE = 3
+IMBALANCE = 3
 
 
-def guess_task(y: Any) -> str:
+def guess_task(y: Any, name: str = "y") -> str:
     if y.dtype.kind not in "iuf":
         return "classify"
     values, counts = np.unique(y, return_counts=True)
@@ -32,7 +32,7 @@ def guess_task(y: Any) -> str:
     if np.median(counts) < _COMMON:
         return "regress"
     raise ValueError(
-        f"y has {len(values)} whole numbers, which could be classes or a quantity. Pass "
+        f"{name} has {len(values)} whole numbers, which could be classes or a quantity. Pass "
         'task="classify" or task="regress".'
     )
 
@@ -48,14 +48,14 @@ class Plan:
     def of(cls, y: Any, task: str, groups: Any, seed: int) -> "Plan":
         plan = cls(y, encode_labels(y)[1] if task == "classify" else None, groups, seed)
         rows = np.arange(len(y))
-        if (units := plan._units(rows)).min() < _FEWEST:
+        if (units := plan._units(rows)).min() < FEWEST:
             unit = "rows" if groups is None else "groups"
             lack = f"has too few {unit} to both tune and test on"
             if plan.labels is None:
                 raise ValueError(f"X {lack}.")
             raise ValueError(
                 f"Class {np.unique(y).tolist()[units.argmin()]!r} {lack}: {units.min()}, where "
-                f'{_FEWEST} are needed. Merge or drop it; or pass task="regress" for a quantity.'
+                f'{FEWEST} are needed. Merge or drop it; or pass task="regress" for a quantity.'
             )
         return plan
 
@@ -64,7 +64,7 @@ class Plan:
         if self.labels is None:
             return "r2"
         sizes = np.bincount(self.labels)
-        return "balanced_accuracy" if sizes.max() > _IMBALANCE * sizes.min() else "accuracy"
+        return "balanced_accuracy" if sizes.max() > IMBALANCE * sizes.min() else "accuracy"
 
     def _units(self, rows: Indices) -> Indices:
         """For each class, how many rows or groups can be dealt out. R² needs rows in twos."""
@@ -99,13 +99,17 @@ class Plan:
 
     def tuning_splits(self, rows: Indices, most_rows: int) -> tuple[Indices, list[Split]]:
         """The places among `rows` to tune on, and folds of those."""
-        places = np.arange(len(rows))
-        if len(rows) > most_rows:
-            places = np.random.default_rng(self.seed).permutation(places)
-            labels = np.zeros(len(rows), int) if self.labels is None else self.labels[rows[places]]
-            # In proportion, but a rare class keeps enough rows for every fold.
-            sizes = np.bincount(labels)
-            quotas = np.maximum(sizes * most_rows // len(rows), 10 * _INNER_FOLDS)
-            by_class = [places[labels == k][:quota] for k, quota in enumerate(quotas)]
-            places = np.sort(np.concatenate(by_class))
+        labels = None if self.labels is None else self.labels[rows]
+        places = sample(len(rows), labels, most_rows, self.seed)
         return places, self._folds(rows[places], _INNER_FOLDS, self.seed)
+
+
+def sample(count: int, labels: Indices | None, most_rows: int, seed: int) -> Indices:
+    """Classes come in proportion, but a rare one keeps enough rows for every fold."""
+    if count <= most_rows:
+        return np.arange(count)
+    places = np.random.default_rng(seed).permutation(count)
+    labels = np.zeros(count, int) if labels is None else labels[places]
+    shares = np.diff(np.bincount(labels).cumsum() * most_rows // count, prepend=0)
+    quotas = np.maximum(shares, 10 * _INNER_FOLDS)
+    return np.sort(np.concatenate([places[labels == k][:quota] for k, quota in enumerate(quotas)]))

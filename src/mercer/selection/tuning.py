@@ -77,8 +77,7 @@ class TunedSVM(BaseSVM):
             started = time.perf_counter()
             self.best_estimator_ = self._at(self.best_params_).fit(given, y, sample_weight)
             self.refit_time_ = time.perf_counter() - started
-            fitted = vars(self.best_estimator_).keys() - self.best_estimator_.get_params(False)
-            self.__dict__.update({name: vars(self.best_estimator_)[name] for name in fitted})
+            self.__dict__.update(self._adopted())
         reporting.warn_if_indefinite(
             not convex and not np.isnan(self.certificate_.duality_gap).all()
         )
@@ -92,6 +91,11 @@ class TunedSVM(BaseSVM):
             )
         table.warn_if_on_edge()
         return self
+
+    def _adopted(self) -> dict[str, Any]:
+        """The fitted attributes that it shares with `best_estimator_`."""
+        best = self.best_estimator_
+        return {name: vars(best)[name] for name in vars(best).keys() - best.get_params(False)}
 
     def _keep_results(self, table: grid.Grid) -> None:
         self.cv_results_, self.n_splits_ = table.results(), table.scores.shape[2]

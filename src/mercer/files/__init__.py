@@ -1,0 +1,1 @@
+"""Users' data files: tables in any format, and LIBSVM's sparse rows."""

@@ -1,0 +1,1 @@
+"""The model file: data only, and versioned. docs/model-file.md is its specification."""
