@@ -39,8 +39,8 @@ def show(name, *command, runs=2):
 
 
 def tables(files):
+    print(f"mercer --help: {timed('mercer', '--help', runs=5)[0]:.2f} s\n")
     print("| command | seconds | peak memory, MB |\n|---|---|---|")
-    show("`mercer --help`", "mercer", "--help", runs=5)
     show("`fit`, penguins", "mercer", "fit", files / "penguins.csv", "-t", 1, "-o", "model")
     show("`fit`, adult", "mercer", "fit", files / "adult.data.gz", "-t", 15, "-o", "model")
     lines = gzip.decompress((files / "adult.data.gz").read_bytes()).strip().split(b"\n")

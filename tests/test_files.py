@@ -104,6 +104,13 @@ def test_no_header(title, tmp_path):
     assert found.schema.numbers == ["column2", "column3"]
 
 
+def test_a_wide_table_is_read_as_a_narrow_one(tmp_path):
+    rows = [[*row[1:3] * 40, row[-1]] for row in numbers_as("{:,}".format)]
+    assert_array_equal(
+        prepare(write(tmp_path / "a.csv", rows), "kind").X, np.tile(EXPECTED[:, :2], 40)
+    )
+
+
 def test_columns_named_by_numbers(tmp_path):
     table = read_table(
         write(tmp_path / "a.csv", [[0, 1, 2], *([k / 4, k % 3, 1] for k in range(9))])

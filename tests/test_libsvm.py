@@ -229,7 +229,7 @@ def test_damaged_models_and_ranges():
 
 
 def test_the_tools_do_without_scikit_learn():
-    code = "import sys, mercer.libsvm; print('sklearn' in sys.modules)"
+    code = "import sys; from mercer.libsvm import *; print('sklearn' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False\n"
 
 

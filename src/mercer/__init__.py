@@ -1,7 +1,8 @@
 """Fast kernel support vector machines with a certified optimum."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from mercer.runtime.lazy import exports
 
 if TYPE_CHECKING:
     from mercer import kernels as kernels
@@ -29,7 +30,6 @@ if TYPE_CHECKING:
     from mercer.tables.model import TableModel as TableModel
     from mercer.tables.predictions import predict_file as predict_file
 
-# Imported on first use, so that the command line can answer without loading scikit-learn.
 _HOMES = {
     "SVC": "estimators.classifiers",
     "NuSVC": "estimators.classifiers",
@@ -52,18 +52,10 @@ _HOMES = {
     "Comparison": "selection.comparison",
     "GridEdgeWarning": "selection.grid",
     "IndefiniteKernelWarning": "estimators.reporting",
+    **{name: name for name in ("kernels", "libsvm", "plots")},
 }
-_PACKAGES = "kernels", "libsvm", "plots"
-__all__ = [*_HOMES, *_PACKAGES]
-
-
-def __getattr__(name: str) -> Any:
-    if name in _PACKAGES:
-        return import_module(f"mercer.{name}")
-    if name not in _HOMES:
-        raise AttributeError(f"module 'mercer' has no attribute {name!r}")
-    globals()[name] = value = getattr(import_module(f"mercer.{_HOMES[name]}"), name)
-    return value
+__all__ = list(_HOMES)
+__getattr__ = exports(__name__, _HOMES)
 
 
 def __dir__() -> list[str]:

@@ -85,12 +85,12 @@ class _Grid:
     def row_with(self, names: Collection[str]) -> int | None:
         """The row that has the most of these names, unless they could as well be data."""
         keys = {cells.name_key(name) for name in names}
-        hits = [len(keys & set(map(cells.name_key, row))) for row in self.rows[:_MOST_TITLE_ROWS]]
+        rows = range(min(len(self.rows), _MOST_TITLE_ROWS))
+        hits = [len(keys & {cells.name_key(self.rows[r][k]) for k in self._words(r)}) for r in rows]
         # A title may be just the target's name.
         wide = self.filled.sum(axis=1)[: len(hits)]
         best = int(np.lexsort((-wide, -np.array(hits)))[0])
-        in_words = any(cells.name_key(self.rows[best][k]) in keys for k in self._words(best))
-        return best if in_words and hits.count(hits[best]) <= 2 else None
+        return best if hits[best] and hits.count(hits[best]) <= 2 else None
 
     def _words(self, row: int) -> list[int]:
         return np.flatnonzero(self.word[row]).tolist()

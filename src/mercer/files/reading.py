@@ -186,17 +186,21 @@ def _batches(
                 f"{counted(len(short), unit)} ended early, first {unit} {short[0]}. The last cells "
                 "count as missing."
             ]
-        yield replace(_table(texts, places, layout), unit=unit, notes=(*notes, *padding))
+        yield replace(_table(texts, places, layout, unit), notes=(*notes, *padding))
 
 
-def _table(texts: list[str], places: list[int], layout: Layout) -> Table:
+def _table(texts: list[str], places: list[int], layout: Layout, unit: str) -> Table:
     width = len(layout.names)
     text = pl.Series(texts, dtype=pl.String).str.strip_chars(_PADDING)
-    # Undo the guard that keeps a spreadsheet from taking text for a formula.
-    if text.str.starts_with("'").any():
+    # Undo the guard that keeps a spreadsheet from taking text for a formula. Sheets need none.
+    if unit == "line" and text.str.starts_with("'").any():
         text = text.str.replace(r"^'('*[=+\-@])", "$1")
     frame = pl.DataFrame({name: text.gather_every(width, k) for k, name in enumerate(layout.names)})
     table = Table(
-        frame, np.array(places), has_header=layout.has_header, likely_decimal=layout.decimal
+        frame,
+        np.array(places),
+        unit=unit,
+        has_header=layout.has_header,
+        likely_decimal=layout.decimal,
     )
     return table.take(np.count_nonzero((text != "").to_numpy().reshape(-1, width), axis=1) > 0)

@@ -14,6 +14,7 @@ from mercer.runtime.arrays import Floats, Indices, Mask, Matrix
 
 MOST_COLUMNS = 100_000
 LABEL = "label"  # The one named column of a file in LIBSVM's format.
+_WIDE = 64  # Columns.
 
 
 @dataclass(frozen=True)
@@ -95,15 +96,14 @@ class Table:
             values = column.cast(pl.Float64).to_numpy(writable=True)
             stray = np.isinf(values)
         else:
-            text = self.text(name)
-            values = text.cast(pl.Float64, strict=False).to_numpy(writable=True)
-            stray = ~np.isfinite(values)
-            if stray.any():
-                markers = [*cells.MISSING_NUMBER, *map(str.lower, missing)]
-                stray[stray] = ~text.filter(stray).str.to_lowercase().is_in(markers).to_numpy()
+            plain, unread = self._plain_numbers.get(name) or _plain_numbers(self.text(name))
+            values, stray = plain.copy(), unread.copy()
+            if missing and stray.any():
+                text = self.text(name).str.to_lowercase()
+                stray &= ~text.is_in(list(map(str.lower, missing))).to_numpy()
             if stray.any() or (self.decimal or self.likely_decimal) in (",", "?"):
                 blank = ~np.isfinite(values) & ~stray
-                values = self._formatted_numbers(name, text)
+                values = self._formatted_numbers(name, self.text(name))
                 stray = ~np.isfinite(values) & ~blank
                 values[blank] = np.nan
         if missing:
@@ -112,6 +112,18 @@ class Table:
             values[coded], stray[coded] = np.nan, False
         values[stray] = np.nan
         return values, stray
+
+    @cached_property
+    def _plain_numbers(self) -> dict[str, tuple[Floats, Mask]]:
+        """Of all the columns of a wide table at once, since each call of Polars takes a while."""
+        columns = [column for column in self.frame.get_columns() if column.dtype == pl.String]
+        found: dict[str, tuple[Floats, Mask]] = {}
+        for start in range(0, len(columns), _WIDE) if len(columns) >= _WIDE else ():
+            part = columns[start : start + _WIDE]
+            flat = _plain_numbers(pl.concat(part).fill_null("").str.strip_chars())
+            pairs = zip(*(array.reshape(len(part), -1) for array in flat), strict=True)
+            found |= zip((column.name for column in part), pairs, strict=True)
+        return found
 
     def _formatted_numbers(self, name: str, text: pl.Series) -> Floats:
         distinct = text.unique(maintain_order=True)
@@ -146,6 +158,16 @@ class Table:
         distinct = text.unique(maintain_order=True)
         places = text.replace_strict(distinct, pl.int_range(len(distinct), eager=True))
         return distinct.to_list(), places.to_numpy()
+
+
+def _plain_numbers(text: pl.Series) -> tuple[Floats, Mask]:
+    """The values, and which cells are neither plain numbers nor missing."""
+    values = text.cast(pl.Float64, strict=False).to_numpy(writable=True)
+    unread = ~np.isfinite(values)
+    if unread.any():
+        lowered = text.filter(unread).str.to_lowercase()
+        unread[unread] = ~lowered.is_in(cells.MISSING_NUMBER).to_numpy()
+    return values, unread
 
 
 def listed(names: Sequence[object], most: int = 6) -> str:

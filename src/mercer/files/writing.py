@@ -10,11 +10,11 @@ import polars as pl
 from mercer.files import streams, workbook
 from mercer.files.reading import PARQUET
 from mercer.files.streams import FileName
-from mercer.files.table import Table, table_of
+from mercer.files.table import table_of
 
 _DELIMITERS = {"": ",", ".csv": ",", ".txt": ",", ".tsv": "\t", ".tab": "\t"}
 # What a spreadsheet would run as a formula, unless it is a signed number.
-_FORMULA, _SIGNED_NUMBER = r"^'*[=+\-@].", r"^[+-][\d.,]+([eE][+-]?\d+)?%?$"
+_FORMULA, _SIGNED_NUMBER = r"(?s)^'*[=+\-@].", r"^[+-][\d.,]+([eE][+-]?\d+)?%?$"
 
 
 def has_types(path: FileName) -> bool:
@@ -36,31 +36,27 @@ def write_batches(path: FileName, frames: Iterable[pl.DataFrame]) -> None:
             workbook.write_sheet(file, frames)
 
 
-def _guarded(text: pl.Series) -> pl.Series:
-    formula = text.str.contains(f"(?s){_FORMULA}")
-    if not formula.any():
-        return text
-    return ("'" + text).zip_with(formula & ~text.str.contains(_SIGNED_NUMBER), text)
+def _guarded(frame: pl.DataFrame) -> pl.DataFrame:
+    texts, text = [c for c in frame.get_columns() if c.dtype == pl.String], pl.col(pl.String)
+    if not texts:
+        return frame
+    # One look at all the cells, since each column's own takes a while and most need no change.
+    cells = pl.concat(texts, rechunk=True)
+    if (cells.str.contains(_FORMULA) & ~cells.str.contains(_SIGNED_NUMBER)).any():
+        formula = text.str.contains(_FORMULA) & ~text.str.contains(_SIGNED_NUMBER)
+        frame = frame.with_columns(pl.when(formula).then("'" + text).otherwise(text).name.keep())
+    # Polars would put an empty text in quotes.
+    return frame.with_columns(text.replace("", None)) if (cells == "").any() else frame
 
 
 def _delimited(file: IO[bytes], frames: Iterable[pl.DataFrame], delimiter: str) -> None:
     for number, frame in enumerate(frames):
-        table = table_of(frame)
-        if not number:
-            names = _guarded(pl.Series(frame.columns))
-            head = pl.DataFrame([names.to_list()], orient="row")
-            file.write(head.write_csv(separator=delimiter, include_header=False).encode())
-        # Polars would put an empty text in quotes.
-        frame = frame.with_columns(
-            _guarded(_text(table, name)).replace("", None).alias(name)
-            for name, kind in frame.schema.items()
-            if not kind.is_numeric()
-        )
-        file.write(frame.write_csv(separator=delimiter, include_header=False).encode())
-
-
-def _text(table: Table, name: str) -> pl.Series:
-    return table.frame[name] if table.frame[name].dtype == pl.String else table.text(name)
+        table, kinds = table_of(frame), frame.schema.items()
+        others = [name for name, kind in kinds if not (kind.is_numeric() or kind == pl.String)]
+        frame = frame.with_columns(table.text(name).alias(name) for name in others)
+        head = [] if number else [pl.DataFrame([frame.columns], orient="row")]
+        for part in *head, frame:
+            file.write(_guarded(part).write_csv(separator=delimiter, include_header=False).encode())
 
 
 def _parquet(file: IO[bytes], frames: Iterable[pl.DataFrame]) -> None:
