@@ -12,6 +12,8 @@ import scipy.sparse as sp
 from sklearn.base import BaseEstimator, clone
 from sklearn.exceptions import NotFittedError
 
+from mercer.cluster.blockwise import whole_rows
+from mercer.cluster.rows import active_client, spread
 from mercer.estimators import inputs, reporting
 from mercer.estimators.formulations import Fit, Formulation, stretched
 from mercer.estimators.machine import Machine
@@ -22,7 +24,7 @@ from mercer.kernels.algebra import Kernel, as_kernel
 from mercer.kernels.rows import Kind, as_kind, dense
 from mercer.kernels.standard import Linear, from_name
 from mercer.runtime.arrays import Floats, Indices
-from mercer.runtime.devices import HOST, Device, choose_device, on_host
+from mercer.runtime.devices import HOST, Device, choose_device, is_lazy, on_host
 from mercer.runtime.memory import cache_bytes
 from mercer.runtime.threads import using_threads
 from mercer.solver.certificate import Certificate
@@ -141,6 +143,21 @@ class BaseSVM(BaseEstimator, ABC):  # type: ignore[misc]
             self.__dict__ = before
             raise
 
+    @contextmanager
+    def _training_rows(self, X: Any, device: Device) -> Iterator[Any]:
+        """The checked rows. Those of a Dask collection stay on the cluster, if there is one."""
+        if not is_lazy(X) or (client := active_client()) is None:
+            yield self._checked_rows(X, self.kernel, reset=True)
+            return
+        if device is not HOST or self.kernel == "precomputed" or _kind(self.kernel) != "numbers":
+            raise ValueError(
+                "A fit on a cluster needs the CPU and a kernel on numbers: not strings, a plain "
+                "function or a precomputed matrix. Pass X.compute() to fit on this machine."
+            )
+        with spread(whole_rows(X), client) as rows:
+            inputs.note_columns(self, X._meta, rows.shape[1])
+            yield rows
+
     def _training(
         self, X: Any, weights: Floats, device: Device, labels: Indices | None = None
     ) -> Training:
@@ -202,7 +219,7 @@ class BaseSVM(BaseEstimator, ABC):  # type: ignore[misc]
         self.dual_coef_, self.at_bound_ = sign * support.coefficients, support.at_bound
         self.intercept_ = sign * self._machine.plain_intercepts()
         if sp.issparse(self.support_vectors_):
-            self.dual_coef_ = type(X)(self.dual_coef_)
+            self.dual_coef_ = type(self.support_vectors_)(self.dual_coef_)
         self.shape_fit_ = tuple(X.shape) if hasattr(X, "shape") else (len(X),)
 
         certificate = Certificate.join([fit.certificate for fit in fits])

@@ -13,6 +13,7 @@ from sklearn.metrics import accuracy_score
 from sklearn.utils import check_random_state
 from sklearn.utils.metaestimators import available_if
 
+from mercer.cluster.blockwise import blockwise
 from mercer.estimators import inputs, pairs
 from mercer.estimators.base import BaseSVM
 from mercer.estimators.docstrings import CLASSIFIER, documented
@@ -38,8 +39,7 @@ class BaseClassifier(ClassifierMixin, BaseSVM):  # type: ignore[misc]
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit to rows X with labels y. A weight of k counts a row k times."""
         started = time.monotonic()
-        with self._fitting(X) as device:
-            X = self._checked_rows(X, self.kernel, reset=True)
+        with self._fitting(X) as device, self._training_rows(X, device) as X:
             count = count_rows(X)
             classes, labels = encode_labels(inputs.check_targets(y, count))
             sample_weight = inputs.check_weights(sample_weight, count)
@@ -81,6 +81,7 @@ class BaseClassifier(ClassifierMixin, BaseSVM):  # type: ignore[misc]
             return 0
         return int(check_random_state(self.random_state).randint(2**31 - 1))
 
+    @blockwise
     def decision_function(self, X: Any) -> Array:
         """The decision values, accurate to float64's rounding.
 
@@ -97,6 +98,7 @@ class BaseClassifier(ClassifierMixin, BaseSVM):  # type: ignore[misc]
 
         return beside(X, self._apply(X, finish))
 
+    @blockwise
     def predict(self, X: Any) -> Any:
         """Each row's class: by the pairs' votes, or the likeliest if fitted with probabilities."""
         if self.break_ties and self.decision_function_shape == "ovo":
@@ -125,6 +127,7 @@ class BaseClassifier(ClassifierMixin, BaseSVM):  # type: ignore[misc]
         return True
 
     @available_if(_has_probability)  # type: ignore[untyped-decorator]
+    @blockwise
     def predict_proba(self, X: Any) -> Array:
         """Each class's probability, as (rows, classes). Needs `probability=True`."""
         self._require_fitted()

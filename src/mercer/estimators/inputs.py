@@ -100,6 +100,12 @@ def check_rows(estimator: Any, X: Any, reset: bool, precomputed: bool) -> Matrix
     return canonical(X)
 
 
+def note_columns(estimator: Any, like: Any, width: int) -> None:
+    """As `check_rows` does, for rows that are not at hand. `like` has their columns' names."""
+    validate_data(estimator, like, skip_check_array=True)
+    estimator.n_features_in_ = width
+
+
 def _needs_no_change(estimator: Any, X: Any) -> bool:
     """scikit-learn's checks take longer than predicting a row, so the plain case skips them."""
     csr = type(X) in (sp.csr_array, sp.csr_matrix)

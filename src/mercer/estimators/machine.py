@@ -11,8 +11,7 @@ from mercer.estimators.pairs import by_function, pair_classes
 from mercer.gram.base import BlockExpansion, Expansion
 from mercer.gram.build import gram_of
 from mercer.gram.given import StoredExtension
-from mercer.gram.linear import LinearExpansion, LinearGram
-from mercer.gram.rows import Layout
+from mercer.gram.linear import LinearExpansion
 from mercer.kernels.algebra import Kernel
 from mercer.kernels.rows import count_rows, slice_rows, take_rows
 from mercer.runtime.arrays import Floats, Indices, Matrix, Precision
@@ -51,7 +50,7 @@ class Machine:
         if not len(used):  # A Gram needs a row, which the expansion then leaves out.
             strings = kernel.takes == "strings"
             points = np.array([""], object) if strings else sp.csr_array((1, points.shape[1]))
-        gram = gram_of(kernel, points) if origin is None else _linear_about(origin, points)
+        gram = gram_of(kernel, points, origin=origin)
         return cls(gram.expansion(used, coefficients, segments), intercepts)
 
     def apply(
@@ -114,10 +113,6 @@ class Machine:
             return None
         layout = self.expansion.layout
         return layout.unpack(layout.centre[None], features)
-
-
-def _linear_about(origin: Matrix, points: Matrix) -> LinearGram:
-    return LinearGram(points, Layout.of(points, centred=True).about(origin))
 
 
 def _is_table(X: Any) -> bool:

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import OutlierMixin
 
+from mercer.cluster.blockwise import blockwise
 from mercer.estimators.docstrings import documented
 from mercer.estimators.formulations import Formulation, OneClass
 from mercer.estimators.pairs import winners
@@ -58,14 +59,17 @@ class OneClassSVM(OutlierMixin, SingleFunctionSVM):  # type: ignore[misc]
         """`decision_function` is `score_samples` less this."""
         return np.asarray(-self.intercept_)
 
+    @blockwise
     def decision_function(self, X: Any) -> Array:
         """Negative outside the region, accurate to float64's rounding."""
         return beside(X, self._function(X))
 
+    @blockwise
     def score_samples(self, X: Any) -> Array:
         """Σ α K(row, x), which is lower for rows that are more unusual."""
         return beside(X, self._function(X) + self.offset_)
 
+    @blockwise
     def predict(self, X: Any) -> Array:
         """+1 inside the region or on its boundary, and −1 outside."""
         # As a pair whose second class, which takes the ties, is the inside.

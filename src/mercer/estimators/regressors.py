@@ -5,6 +5,7 @@ from typing import Any
 from sklearn.base import RegressorMixin
 from sklearn.metrics import r2_score
 
+from mercer.cluster.blockwise import blockwise
 from mercer.estimators.docstrings import documented
 from mercer.estimators.formulations import EpsilonRegression, Formulation, NuRegression
 from mercer.estimators.single import SingleFunctionSVM
@@ -14,6 +15,7 @@ from mercer.runtime.devices import beside, on_host
 
 
 class BaseRegressor(RegressorMixin, SingleFunctionSVM):  # type: ignore[misc]
+    @blockwise
     def predict(self, X: Any) -> Array:
         """The fitted function at each row, accurate to float64's rounding."""
         return beside(X, self._function(X))

@@ -19,8 +19,7 @@ class SingleFunctionSVM(BaseSVM):
         """Fit to rows X, with targets y for a regression. A weight of k counts a row k times."""
         started = time.monotonic()
         fits: list[Fit] = []
-        with self._fitting(X) as device:
-            X = self._checked_rows(X, self.kernel, reset=True)
+        with self._fitting(X) as device, self._training_rows(X, device) as X:
             count = count_rows(X)
             targets, weights = self._targets(y, count), inputs.check_weights(sample_weight, count)
             previous = self._previous_coefficients(count)

@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from mercer.cluster.gram import ClusterGram
+from mercer.cluster.rows import ClusterRows
 from mercer.estimators import reporting
 from mercer.estimators.formulations import Fit
 from mercer.estimators.machine import Machine
@@ -63,6 +65,9 @@ class Training:
                 require_device_kernel(self.kernel)
             require_symmetric(X)
             self.gram = StoredGram(X)
+        elif isinstance(X, ClusterRows):
+            self.rows, self.kernel = np.flatnonzero(weights), resolve(X, weights)
+            self.gram = ClusterGram(self.kernel, X, centred).subset(self.rows)
         else:
             rows = np.flatnonzero(weights)
             if labels is not None:

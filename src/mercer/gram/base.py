@@ -36,6 +36,8 @@ class Gram(ABC):
     definite: bool  # Known to be positive semi-definite.
     precision: Precision  # The lowest that is fit to steer by.
     cached = False
+    # Where a round has a high fixed cost: its fewest new variables, and its most in all.
+    round_size: tuple[int, int] | None = None
 
     def __len__(self) -> int:
         return len(self.diagonal)
@@ -59,11 +61,6 @@ class Gram(ABC):
         self, rows: Indices, points: Indices, weights: Floats, precision: Precision
     ) -> tuple[Floats, Floats | None]:
         """K[rows, points] @ weights, and a bound on each row's error if float32 was used."""
-
-    @property
-    def device(self) -> Device:
-        """Where the kernel's values are made."""
-        return HOST
 
     @property
     def home(self) -> Device:

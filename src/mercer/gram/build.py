@@ -12,11 +12,14 @@ from mercer.gram.tiled import TiledGram
 from mercer.kernels.algebra import Kernel, Normalized, OnColumns, Pointwise, as_kernel
 from mercer.kernels.standard import NAMED, Elementwise, Linear
 from mercer.kernels.strings import StringKernel
+from mercer.runtime.arrays import Matrix
 from mercer.runtime.devices import Device
 
 
-def gram_of(kernel: Kernel, X: Any, centred: bool = False) -> Source:
-    """Of a resolved kernel. `centred` allows a linear one to move its origin."""
+def gram_of(kernel: Kernel, X: Any, centred: bool = False, origin: Matrix | None = None) -> Source:
+    """Of a resolved kernel. A linear one may move its origin: if `centred`, or to a given row."""
+    if origin is not None:
+        return LinearGram(X, Layout.of(X, centred=True).about(origin))
     if isinstance(kernel, Pointwise):
         return PointwiseGram(kernel, [gram_of(part, X) for part in kernel.parts.values()])
     if isinstance(kernel, Normalized):

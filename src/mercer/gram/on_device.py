@@ -20,6 +20,8 @@ _SPEED_UP = 100  # Roughly, over one core. It only sizes the chunks of a predict
 class DeviceGram(Subset, Source):
     """The tuned Gram still prepares the rows, finds copies and factors, and makes the model."""
 
+    round_size = 1000, 1984
+
     def __init__(self, tuned: TiledGram, device: Device) -> None:
         super().__init__(tuned, np.arange(len(tuned)))
         self._tuned, self._tiles = tuned, ArrayTiles(device, tuned.frame.formula)

@@ -61,6 +61,10 @@ class Frame:
         rho = sensitivity(self.formula, squared_norms, terms, self.typical_roundings)
         return Rows(packed, rho)
 
+    def pack(self, X: Matrix) -> Rows:
+        packed = self.layout.pack(X)
+        return self.rows(packed, _squared_norms(self.formula, packed))
+
     def sums(
         self,
         rows: Rows,
@@ -143,10 +147,20 @@ class TiledGram(Source):
     def product(
         self, rows: Indices, points: Indices, weights: Floats, precision: Precision
     ) -> tuple[Floats, Floats | None]:
-        segments = np.array([0, len(points)])
-        sums, error = self.frame.sums(
-            self.rows, rows, self.rows, points, weights[None], segments, precision
-        )
+        return self._product(rows, self.rows, points, weights, precision)
+
+    def product_with(
+        self, rows: Indices, points: Matrix, weights: Floats, precision: Precision
+    ) -> tuple[Floats, Floats | None]:
+        """As `product`, for points that are not among its rows."""
+        ids = np.arange(len(weights))
+        return self._product(rows, self.frame.pack(points), ids, weights, precision)
+
+    def _product(
+        self, rows: Indices, points: Rows, ids: Indices, weights: Floats, precision: Precision
+    ) -> tuple[Floats, Floats | None]:
+        operands = weights[None], np.array([0, len(ids)]), precision
+        sums, error = self.frame.sums(self.rows, rows, points, ids, *operands)
         return sums[0, 0], None if error is None else error[0]
 
     def extension(self, points: Indices) -> "TiledExtension":
@@ -180,8 +194,7 @@ class TiledExtension:
         return len(packed.offsets) * sweep.entry_work(self.frame.formula, packed) + packed.longest
 
     def rows(self, X: Matrix) -> Rows:
-        packed = self.frame.layout.pack(X)
-        return self.frame.rows(packed, _squared_norms(self.frame.formula, packed))
+        return self.frame.pack(X)
 
     def values(self, X: Matrix) -> Floats:
         formula, points = self.frame.formula, self.points.double

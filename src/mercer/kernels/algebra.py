@@ -10,7 +10,15 @@ import numpy as np
 
 from mercer.kernels.columns import column_numbers, column_tuple
 from mercer.kernels.parameters import Parameters
-from mercer.kernels.rows import Kind, as_kind, column_names, count_rows, dense, take_rows
+from mercer.kernels.rows import (
+    Kind,
+    SpreadRows,
+    as_kind,
+    column_names,
+    count_rows,
+    dense,
+    take_rows,
+)
 from mercer.runtime.arrays import Floats, Matrix
 from mercer.runtime.rules import COUNT, POSITIVE
 from mercer.runtime.threads import spans
@@ -281,6 +289,8 @@ class OnColumns(Composite):
         return "numbers"
 
     def select(self, X: Matrix) -> Matrix:
+        if isinstance(X, SpreadRows):
+            return X.mapped(self.select, len(self.columns))
         return X.take(self.columns, axis=1) if isinstance(X, np.ndarray) else X[:, self.columns]
 
     def resolved(self, X: Any, weights: Floats, names: Sequence[Any] | None) -> Kernel:

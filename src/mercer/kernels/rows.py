@@ -1,13 +1,40 @@
 """The kinds of row that a kernel can take, and the containers that they come in."""
 
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
 import scipy.sparse as sp
 
-from mercer.runtime.arrays import Indices, Matrix
+from mercer.runtime.arrays import Floats, Indices, Matrix
 
 Kind = Literal["numbers", "strings", "objects"]
+
+
+class SpreadRows(ABC):
+    """Rows of numbers that are on other machines."""
+
+    shape: tuple[int, int]
+
+    @abstractmethod
+    def total(self, function: Callable[[Matrix, Floats], Any], weights: Floats) -> Any:
+        """The sum of `function(rows, their weights)` over the parts."""
+
+    def mapped(self, change: Callable[[Matrix], Matrix], width: int) -> "SpreadRows":
+        return _MappedRows(self, change, (self.shape[0], width))
+
+
+@dataclass
+class _MappedRows(SpreadRows):
+    whole: SpreadRows
+    change: Callable[[Matrix], Matrix]
+    shape: tuple[int, int]
+
+    def total(self, function: Callable[[Matrix, Floats], Any], weights: Floats) -> Any:
+        change = self.change
+        return self.whole.total(lambda X, weights: function(change(X), weights), weights)
 
 
 def count_rows(X: Any) -> int:

@@ -110,7 +110,13 @@ def is_on_gpu(array: Any) -> bool:
     return type(array).__module__.partition(".")[0] in ("cupy", "cupyx")
 
 
+def is_lazy(array: Any) -> bool:
+    """Whether it is a Dask collection."""
+    return hasattr(type(array), "__dask_graph__")
+
+
 def on_host(array: Any) -> Any:
+    array = array.compute() if is_lazy(array) else array
     return array.get() if is_on_gpu(array) else array
 
 

@@ -13,12 +13,14 @@ from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.metrics import check_scoring
 from sklearn.preprocessing import MaxAbsScaler, StandardScaler
 
+from mercer.cluster.jobs import map_jobs, on_cluster
 from mercer.estimators import inputs, reporting
 from mercer.estimators.base import BaseSVM
 from mercer.kernels.algebra import Kernel
 from mercer.kernels.rows import as_kind, column_names, count_rows, take_rows
 from mercer.kernels.standard import ChiSquared, Gaussian, Linear, Polynomial
 from mercer.kernels.strings import Spectrum, WeightedDegree
+from mercer.runtime.devices import is_lazy
 from mercer.runtime.rules import COUNT, Rule, check_rules, either, is_none, one_of, whole
 from mercer.selection.comparison import Comparison, Trial
 from mercer.selection.estimators import SVCCV, SVRCV
@@ -93,6 +95,7 @@ def compare(
         More training rows than this are tuned on a sample, and then all fitted.
     """
     check_rules("compare", locals(), _RULES)
+    X = X.compute() if is_lazy(X) else X
     y = inputs.check_targets(y, count_rows(X))
     if groups is not None:
         groups = inputs.check_targets(groups, len(y), name="groups")
@@ -102,7 +105,7 @@ def compare(
     splits, scoring = plan.outer_splits(cv), scoring or plan.scoring
     kind = "Classification" if task == "classify" else "Regression"
     notes = [f"{kind}, over {len(splits)} splits."]
-    options: dict[str, Any] = {"n_jobs": n_jobs}
+    options: dict[str, Any] = {"n_jobs": 1 if on_cluster() else n_jobs}
     if scoring == "balanced_accuracy":
         options["class_weight"] = "balanced"
         notes.append("Every class counts equally, in training and in the score.")
@@ -114,10 +117,12 @@ def compare(
 
     trials = []
     with reporting.bar("compare", len(contenders) * len(splits), verbose) as advance:
+        jobs = [(c, plan, split, scoring, scale, tune_rows) for c in contenders for split in splits]
+        results = map_jobs(_Contender.run, jobs)
         for contender in contenders:
             runs = []
-            for split in splits:
-                runs.append(contender.run(plan, split, scoring, scale, tune_rows))
+            for _ in splits:
+                runs.append(next(results))
                 advance(1, contender.name)
             scores, chosen, support, seconds = zip(*runs, strict=True)
             # The median, since the very first fit may have had to compile.

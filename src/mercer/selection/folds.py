@@ -1,7 +1,7 @@
 """Cross-validation splits as weights on rows that are in order of class."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -45,6 +45,9 @@ class Folds:
     @property
     def classes(self) -> int:
         return len(self.edges) - 1
+
+    def only(self, fold: int) -> "Folds":
+        return replace(self, weights=self.weights[[fold]], held_out=[self.held_out[fold]])
 
     def members(self, k: int) -> slice:
         return slice(int(self.edges[k]), int(self.edges[k + 1]))

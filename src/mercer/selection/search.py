@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from mercer.cluster.jobs import map_jobs, on_cluster
 from mercer.estimators.formulations import Formulation
 from mercer.estimators.pairs import by_function
 from mercer.gram.base import BlockExpansion, Gram
@@ -69,6 +70,26 @@ class Search:
         self, kernels: Sequence[Kernel] | None, X: Any
     ) -> Iterator[tuple[int, int, FoldResult]]:
         """Each kernel's place, each fold, and the result. Without kernels, X is their matrix."""
+        return self._spread(kernels, X) if on_cluster() else self._run_here(kernels, X)
+
+    def _spread(
+        self, kernels: Sequence[Kernel] | None, X: Any
+    ) -> Iterator[tuple[int, int, FoldResult]]:
+        """A job is one kernel on one fold, so it still starts warm along C."""
+        control = replace(self._control, cache_bytes=self._control.cache_bytes / thread_budget())
+        searches = [
+            Search(self._folds.only(fold), self._model_at, self._Cs, control, self._finish)
+            for fold in range(len(self._folds.weights))
+        ]
+        units = list(
+            itertools.product(range(len(kernels) if kernels else 1)[::-1], range(len(searches)))
+        )
+        jobs = ((searches[fold], kernels and [kernels[k]], X) for k, fold in units)
+        return ((*unit, found) for unit, found in zip(units, map_jobs(_job, jobs), strict=True))
+
+    def _run_here(
+        self, kernels: Sequence[Kernel] | None, X: Any
+    ) -> Iterator[tuple[int, int, FoldResult]]:
         memory, order = self._control.cache_bytes, self._folds.order
         control = replace(self._control, cache_bytes=_THREADS_SHARE * memory / thread_budget())
         fitter = PathFitter(self._model_at, self._Cs, control)
@@ -161,6 +182,11 @@ class Search:
             np.asarray(models.certified[k].all(axis=0)),
             models.convex,
         )
+
+
+def _job(search: Search, kernels: Sequence[Kernel] | None, X: Any) -> FoldResult:
+    ((_, _, result),) = search.run(kernels, X)
+    return result
 
 
 @dataclass(frozen=True)

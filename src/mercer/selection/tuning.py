@@ -17,7 +17,7 @@ from mercer.gram.validity import require_symmetric
 from mercer.kernels.algebra import Kernel
 from mercer.kernels.rows import count_rows
 from mercer.runtime.arrays import Floats
-from mercer.runtime.devices import HOST
+from mercer.runtime.devices import HOST, on_host
 from mercer.runtime.rules import either, is_none
 from mercer.selection import grid
 from mercer.selection.folds import Split, make_splits
@@ -62,13 +62,14 @@ class TunedSVM(BaseSVM):
         with self._fitting(X) as device:
             if device is not HOST:
                 raise ValueError(f"{type(self).__name__} runs on the CPU. Pass it NumPy arrays.")
-            given, X = X, self._checked_rows(X, self.kernel, reset=True)
+            given, sample_weight = on_host(X), on_host(sample_weight)  # Every job needs all rows.
+            X = self._checked_rows(given, self.kernel, reset=True)
             y = inputs.check_targets(y, count_rows(X))
             weights = inputs.check_weights(sample_weight, len(y))
             task = self._task(y, weights)
             if not task.metric:  # A misspelt name should not cost a search.
                 check_scoring(self, self.scoring)
-            splits = make_splits(self.cv, X, y, groups, task.target_size is None)
+            splits = make_splits(self.cv, X, y, on_host(groups), task.target_size is None)
             scorer = FoldScorer(
                 task, self.scoring, self._at, X, y, None if sample_weight is None else weights
             )

@@ -6,12 +6,11 @@ from typing import Any
 import numpy as np
 
 from mercer.runtime.arrays import Array, Indices, Mask
-from mercer.runtime.devices import HOST, Device
+from mercer.runtime.devices import Device
 from mercer.solver.certificate import Ends
 from mercer.solver.shard import Shard
 
 _FRESH = 320  # Violators in a set, at least; half as many where kernel values are dear.
-_FRESH_ON_DEVICE = 1000  # There a round costs far more than its kernel values.
 _LARGEST = 1984  # Just under a power of two, whose stride would crowd the processor's cache.
 _CHEAP_BLOCK = 1e6  # Work: about that of a round.
 # The share of a spread pick that is drawn at random.
@@ -40,9 +39,9 @@ class Picker:
         active, gram = len(shard.active), shard.gram
         # A round's own cost grows with the active set, and is spread over more picks.
         fresh = _FRESH // 2 if gram.dear else min(max(_FRESH, active // 32), 2 * _FRESH)
-        fresh = fresh if gram.device is HOST else _FRESH_ON_DEVICE
-        size = min(2 * len(self.kept) + fresh, _LARGEST)
-        if active <= min(size * 3 // 2, _LARGEST) or active**2 * gram.entry_work < _CHEAP_BLOCK:
+        fresh, largest = gram.round_size or (fresh, _LARGEST)
+        size = min(2 * len(self.kept) + fresh, largest)
+        if active <= min(size * 3 // 2, largest) or active**2 * gram.entry_work < _CHEAP_BLOCK:
             return shard.active
         kept = self.kept[: size // 2]
         fresh_ones = shard.violators(ends, size - len(kept), kept, self._choose)
