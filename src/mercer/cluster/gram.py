@@ -95,9 +95,9 @@ class ClusterGram(Source):
     ) -> tuple[Floats, Floats | None]:
         rows, points = self._ids[rows], self._ids[points]
         if (held := self._held) and self.product_work(len(rows), len(points)) < _ROUND_TRIP:
-            places = held.places(rows), held.places(points)
-            if min(places[0].min(), places[1].min()) >= 0:
-                return held.gram.product(*places, weights, np.float64)
+            here = held.places(rows), held.places(points)
+            if min(here[0].min(), here[1].min()) >= 0:
+                return held.gram.product(*here, weights, np.float64)
         vectors, shares = self._fetch(points), self._X.split(rows)
         places = {part: self._X.place_of[rows[at]] for part, at in shares.items()}
         sums, bounds = np.zeros((2, len(rows)))

@@ -13,6 +13,7 @@ from mercer.runtime.threads import check_cancelled, run_all, spans, task_size
 # From this width on, BLAS makes the dot products of dense rows.
 BLAS_WIDTH = 64
 _BLAS_ROWS, _BLAS_ENTRIES = 256, 2**17
+_STRIP_BYTES, _FEWEST_IN_STRIP, _STRIP_ROWS = 2**18, 2048, 512
 _VALUE_WORK = {
     DOT: 0.025,
     SQUARED_DISTANCE: 0.04,
@@ -115,11 +116,20 @@ def _sweep(
                 evaluate(span, strip, np.matmul(right[strip], left.T, out=dots), space)
 
     else:
-        size = task_size(len(row_ids), row_work, lanes)
+        size, strips = task_size(len(row_ids), row_work, lanes), [slice(0, len(point_ids))]
+        point_bytes = points.values.nbytes / max(1, len(points.offsets)) + 16
+        length = max(_FEWEST_IN_STRIP, int(_STRIP_BYTES / point_bytes) // tiles.DEPTH * tiles.DEPTH)
+        if len(point_ids) > length and len(row_ids) >= _STRIP_ROWS:
+            # Every panel reads all the points, so they lie together and come a cacheful at a time.
+            if len(point_ids) < len(points.offsets):
+                points, point_ids = points.take(point_ids), np.arange(len(point_ids))
+            size, strips = max(size, _STRIP_ROWS), spans(len(point_ids), length)
 
         def work(span: slice) -> None:
             space = tiles.workspace(formula, rows, max(rows.width, points.width), precision)
-            evaluate(span, slice(0, len(point_ids)), np.empty((0, 0), precision), space)
+            for strip in strips:
+                check_cancelled()
+                evaluate(span, strip, np.empty((0, 0), precision), space)
 
     run_all(work, spans(len(row_ids), size))
 
