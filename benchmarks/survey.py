@@ -126,7 +126,7 @@ def times(case, library, X, y, new):
     model, row = case.wrap(model) if case.wrap else model, new[:1]
     options = {"sample_weight": 1.0 + np.arange(len(y)) % 3} if case.weighted else {}
     if library == "mercer":  # It may have to compile.
-        model.fit(X, y, **options).predict(new)
+        model.fit(X, y, **options).predict(new), model.predict(row)
     fit = best_time(lambda: model.fit(X, y, **options), seconds=0.3, most=20)
     many = best_time(lambda: model.predict(new), seconds=0.1)
     return np.array([fit, many, best_time(lambda: model.predict(row), seconds=0.03, most=50)])
@@ -135,7 +135,8 @@ def times(case, library, X, y, new):
 def main():
     warnings.simplefilter("ignore")
     print(
-        "| case | fit, ms | ratio | predict, ms | ratio | one row, ms | ratio |\n|---|---|---|---|---|---|---|"
+        "| case | fit, ms | ratio | predict, ms | ratio | one row, ms | ratio |\n"
+        "|---|---|---|---|---|---|---|"
     )
     summary = []
     for rows in 100, 1000, 8000:
@@ -156,7 +157,8 @@ def main():
             pairs = zip(np.exp(np.log(ratios).mean(axis=0)), np.min(ratios, axis=0), strict=True)
             summary.append(f"| {rows:,} | {' | '.join(f'{a:.1f}× | {b:.1f}×' for a, b in pairs)} |")
     print(
-        "\n| rows | fit | worst | predict | worst | one row | worst |\n|---|---|---|---|---|---|---|"
+        "\n| rows | fit | worst | predict | worst | one row | worst |\n"
+        "|---|---|---|---|---|---|---|"
     )
     print("\n".join(summary))
 

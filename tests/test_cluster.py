@@ -94,7 +94,7 @@ def test_awkward_chunks_and_sorted_classes(client):
     lazy, kept = da.from_array(X, ((3, 0, 1330, 2667), 4)), X[:, 0] < 1
     unknown = lazy[lazy[:, 0] < 1]
     assert np.isnan(unknown.shape[0])
-    model = mercer.SVC(probability=True)
+    model = mercer.SVC(probability=True, decision_function_shape="ovo")
     assert_as_local(model, X[kept], y[kept], unknown)
     assert_allclose(model.predict_proba(unknown).compute(), model.predict_proba(X[kept]))
     assert_as_local(mercer.SVC(), X[[0, -1]], y[[0, -1]], da.from_array(X[[0, -1]], 1))

@@ -93,7 +93,13 @@ def test_probabilities_against_libsvm(kind, classes):
     make_files(kind, classes)
     run("-s", kind, "-b", 1, "train", "ours", command=train)
     theirs("svm-train", "-s", kind, "-b", 1, "train", "theirs")
-    assert_allclose(*(np.array(head(m)["probA"], float) for m in ("ours", "theirs")), rtol=0.4)
+    X, y = libsvm.read_data("test")
+    models = [libsvm.read_model(name) for name in ("ours", "theirs")]
+    if kind == 0:  # The folds differ, so the sigmoids do too, but not their worth.
+        losses = [-np.log(m.probabilities(X)[y[:, None] == m.labels]).mean() for m in models]
+        assert losses[0] == pytest.approx(losses[1], rel=0.05)
+    else:
+        assert models[0].probA == pytest.approx(models[1].probA, rel=0.05)
     for model in ("ours", "theirs") if kind == 0 else ():
         run("-b", 1, "test", model, "own", command=predict)
         theirs("svm-predict", "-b", 1, "test", model, "other")

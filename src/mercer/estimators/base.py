@@ -15,9 +15,9 @@ from sklearn.exceptions import NotFittedError
 from mercer.cluster.blockwise import whole_rows
 from mercer.cluster.rows import active_client, spread
 from mercer.estimators import inputs, reporting
-from mercer.estimators.formulations import Fit, Formulation, stretched
+from mercer.estimators.formulations import Fits, Formulation, stretched
 from mercer.estimators.machine import Machine
-from mercer.estimators.training import Support, Training, solve_all
+from mercer.estimators.training import Support, Task, Training, solve_all
 from mercer.gram.build import require_device_kernel, runs_threaded
 from mercer.gram.on_device import on_device
 from mercer.kernels.algebra import Kernel, as_kernel
@@ -28,7 +28,7 @@ from mercer.runtime.devices import HOST, Device, choose_device, is_lazy, on_host
 from mercer.runtime.memory import cache_bytes
 from mercer.runtime.threads import using_threads
 from mercer.solver.certificate import Certificate
-from mercer.solver.control import Control
+from mercer.solver.control import Control, Outcome
 
 
 class BaseSVM(BaseEstimator, ABC):  # type: ignore[misc]
@@ -184,15 +184,9 @@ class BaseSVM(BaseEstimator, ABC):  # type: ignore[misc]
             cache_bytes=cache_bytes(self.cache_size),
         )
 
-    def _solve_all(
-        self,
-        started: float,
-        count: int,
-        batches: Iterable[Sequence[int]],
-        solve: Callable[[int, Control], None],
-    ) -> None:
+    def _solve_all(self, started: float, count: int, batches: Iterable[Sequence[Task]]) -> None:
         shown_as = type(self).__name__ if self.verbose else None
-        solve_all(self._control(started), count, batches, solve, shown_as)
+        solve_all(self._control(started), count, batches, shown_as)
 
     def _previous_coefficients(self, rows: int) -> Floats | None:
         """For a warm start, `dual_coef_` spread over all the rows, and stretched to a new C."""
@@ -203,9 +197,7 @@ class BaseSVM(BaseEstimator, ABC):  # type: ignore[misc]
         coefficients[:, self.support_] = known
         return stretched(coefficients, self._fitted_C, getattr(self, "C", 1.0))
 
-    def _keep(
-        self, training: Training, support: Support, fits: Sequence[Fit], sign: int = 1
-    ) -> None:
+    def _keep(self, training: Training, support: Support, fits: Fits, sign: int = 1) -> None:
         """Set the fitted attributes. scikit-learn turns the `sign` of a two-class model's."""
         X, rows = training.X, training.rows[support.rows]
         has_vectors = training.kernel != "precomputed" and _kind(training.kernel) != "objects"
@@ -222,12 +214,13 @@ class BaseSVM(BaseEstimator, ABC):  # type: ignore[misc]
             self.dual_coef_ = type(self.support_vectors_)(self.dual_coef_)
         self.shape_fit_ = tuple(X.shape) if hasattr(X, "shape") else (len(X),)
 
-        certificate = Certificate.join([fit.certificate for fit in fits])
+        figures = [fits[name].copy() for name in ("kkt_gap", "duality_gap", "objective")]
         if training.proves_indefinite(support):
-            certificate = replace(certificate, duality_gap=np.full(len(fits), np.nan))
-        self.certificate_, self.fit_status_ = certificate, int(not certificate.converged)
+            figures[1][:] = np.nan
+        self.fit_status_ = int((fits["outcome"] != Outcome.OPTIMAL).any())
+        self.certificate_ = Certificate(figures[0], figures[1], figures[2], not self.fit_status_)
 
-    def _warn(self, fits: Sequence[Fit]) -> None:
+    def _warn(self, fits: Fits) -> None:
         reporting.warn_if_indefinite(bool(np.isnan(self.certificate_.duality_gap).all()))
         reporting.warn_unless_optimal(fits, self.max_iter, self.max_time)
 

@@ -63,13 +63,13 @@ class BaseClassifier(ClassifierMixin, BaseSVM):  # type: ignore[misc]
                 self._calibration_seed(),
             )
             batches = one_vs_one.batches(cache_bytes(self.cache_size) / 2)
-            self._solve_all(started, math.comb(len(classes), 2), batches, one_vs_one.train)
-            fits = one_vs_one.fits()
+            self._solve_all(started, math.comb(len(classes), 2), batches)
+            fits = one_vs_one.fits
             self._keep(training, one_vs_one.support(), fits, sign)
             self.classes_, self.class_weight_ = classes, class_weight
             self._present = totals * class_weight > 0
             self.probA_, self.probB_ = one_vs_one.sigmoids[:, : len(fits) * bool(self.probability)]
-            self.n_iter_ = np.array([min(fit.steps, 2**31 - 1) for fit in fits], np.int32)
+            self.n_iter_ = np.minimum(fits["steps"], 2**31 - 1).astype(np.int32)
         self._warn(fits)
         return self
 

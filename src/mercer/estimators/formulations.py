@@ -2,37 +2,51 @@
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from mercer.gram.base import Gram
 from mercer.runtime.arrays import Floats, Mask
-from mercer.solver.certificate import Certificate, Solution
+from mercer.solver.certificate import Solution
 from mercer.solver.control import STRETCH_FROM, Control, Outcome
-from mercer.solver.problem import Problem
+from mercer.solver.problem import MARGIN, Problem
 from mercer.solver.solve import solve
 
 # In place of C = ∞: past this value of β·K, float64 no longer resolves the decision function.
 _HARD_BOUND = 1e13
 
 
-@dataclass(frozen=True)
-class Fit:
+class Fit(NamedTuple):
     """One function f(x) = Σ coefficients·K(row, x) + intercept, and how it was reached."""
 
     coefficients: Floats
     intercept: float
-    certificate: Certificate
+    kkt_gap: float = 0.0
+    duality_gap: float = 0.0
+    objective: float = 0.0
     steps: int = 0
     outcome: Outcome = Outcome.OPTIMAL
     tolerance: float = 0.0
     noise: float = 0.0
     C: float = 1.0  # The bound on a coefficient, for each unit of its row's weight.
-    levels: tuple[float, ...] = ()
+    split: float = 0.0  # Half the first group's level less the last one's: ν-SVR's ε.
 
-    def at_bound(self, weights: Floats) -> Mask:
-        return np.abs(self.coefficients) >= (1 - 1e-12) * self.C * weights
+
+# A table of fits is a structured array with every field but the coefficients.
+Fits: TypeAlias = NDArray[np.void]
+_FIELDS = np.dtype([(name, float) for name in Fit._fields[1:]])
+
+
+def table_of(fits: Sequence[Fit]) -> Fits:
+    return np.array([fit[1:] for fit in fits], _FIELDS)
+
+
+def at_bound(coefficients: Floats, bounds: Floats) -> Mask:
+    return np.abs(coefficients) >= (1 - 1e-12) * bounds
 
 
 class Formulation(ABC):
@@ -47,7 +61,7 @@ class Formulation(ABC):
 
     def read(self, problem: Problem, solution: Solution, y: Floats) -> tuple[float, float]:
         """The intercept, and what the function must be divided by."""
-        return float(solution.levels.mean()) + self.origin(y), 1.0
+        return sum(solution.levels.tolist()) / len(solution.levels) + self.origin(y), 1.0
 
     def train(
         self, gram: Gram, y: Floats, weights: Floats, control: Control, start: Floats | None = None
@@ -61,22 +75,18 @@ class Formulation(ABC):
             guess *= mass / np.abs(start).sum() if mass else 1
         solution = solve(problem, gram, control, guess)
         intercept, divisor = self.read(problem, solution, y)
-        certificate = Certificate(
-            np.array([solution.ends.gap / divisor]),
-            np.array([solution.duality_gap]),
-            np.array([solution.objective]),
-            solution.outcome is Outcome.OPTIMAL,
-        )
         return Fit(
             problem.by_row(solution.beta) / divisor,
             intercept / divisor,
-            certificate,
+            solution.ends.gap / divisor,
+            solution.duality_gap,
+            solution.objective,
             solution.steps,
             solution.outcome,
             solution.tolerance / divisor,
             solution.noise / divisor,
             getattr(self, "C", 1.0) / divisor,
-            tuple(solution.levels),
+            float(solution.levels[0] - solution.levels[-1]) / 2,
         )
 
 
@@ -138,7 +148,7 @@ class NuClassification(Formulation):
         half = float(min(self.nu * weights.sum() / 2, smaller))
         edges = 0, positives, len(y)
         problem = _boxed(len(y), np.zeros(len(y)), y * weights, edges, (half, -half))
-        return replace(problem, unit=lambda levels: min(max(_margin(levels), 0), 1))
+        return replace(problem, unit=MARGIN)
 
     def read(self, problem: Problem, solution: Solution, y: Floats) -> tuple[float, float]:
         margin, doubt = _margin(solution.levels), max(solution.ends.gap, solution.noise)
@@ -166,7 +176,7 @@ class OneClass(Formulation):
         total, rows = float(self.nu * weights.sum()), len(weights)
         unit = min(1.0, total * float(np.abs(gram.diagonal).max())) or 1.0
         problem = _boxed(rows, np.zeros(rows), weights, (0, rows), (total,))
-        return replace(problem, unit=lambda levels: unit)
+        return replace(problem, unit=unit)
 
     def read(self, problem: Problem, solution: Solution, y: Floats) -> tuple[float, float]:
         """The highest level that the gap allows, so that rows on the boundary count as inside."""
@@ -186,7 +196,7 @@ class Regression(Formulation):
         target = np.concatenate([centred - epsilon, centred + epsilon])
         problem = _boxed(rows, target, np.concatenate([bounds, -bounds]), (0, 2 * rows), (0.0,))
         unit = min(1.0, deviation(centred, weights)) or 1.0
-        return replace(problem, unit=lambda levels: unit)
+        return replace(problem, unit=unit)
 
 
 def deviation(y: Floats, weights: Floats) -> float:

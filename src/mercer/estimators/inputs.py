@@ -1,5 +1,6 @@
 """Checking what the user gives: parameters, rows and weights."""
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -25,7 +26,6 @@ from mercer.runtime.rules import (
     whole,
 )
 
-_QUICK_CHECK = 2**17  # Numbers.
 # These go with a kernel's name, and have these defaults.
 _KERNEL_PARAMETERS = {"degree": 3, "gamma": "scale", "sigma": None, "coef0": 0}
 
@@ -89,9 +89,13 @@ def check_rows(estimator: Any, X: Any, reset: bool, precomputed: bool) -> Matrix
     """X as float64, C-ordered or canonical CSR. It is copied only if it has to change."""
     if precomputed and sp.issparse(X):
         raise TypeError("Sparse precomputed kernels are not supported.")
-    if not reset and _needs_no_change(estimator, X):
-        return canonical(X)
-    X = validate_data(estimator, X, reset=reset, accept_sparse="csr", dtype=np.float64, order="C")
+    if (plain := _plain_rows(estimator, X, reset)) is not None:
+        if reset and hasattr(X, "iloc") and isinstance(X.columns[0], str):
+            estimator.feature_names_in_ = np.array(X.columns, object)
+        X, estimator.n_features_in_ = plain, plain.shape[1]
+    else:
+        options = {"accept_sparse": "csr", "dtype": np.float64, "order": "C"}
+        X = validate_data(estimator, X, reset=reset, **options)
     if precomputed and reset and X.shape[0] != X.shape[1]:
         raise ValueError(
             f"Precomputed matrix must be a square matrix. Input is a {X.shape[0]}x{X.shape[1]} "
@@ -106,21 +110,40 @@ def note_columns(estimator: Any, like: Any, width: int) -> None:
     estimator.n_features_in_ = width
 
 
-def _needs_no_change(estimator: Any, X: Any) -> bool:
-    """scikit-learn's checks take longer than predicting a row, so the plain case skips them."""
+def _plain_rows(estimator: Any, X: Any, reset: bool) -> Matrix | None:
+    """scikit-learn's checks take longer than a small fit, so what plainly passes skips them."""
+    known = getattr(estimator, "feature_names_in_", None)
+    names, known = None, None if known is None else known.tolist()
+    if hasattr(X, "iloc") and X.ndim == 2:
+        kinds = set(map(type, columns := X.columns.tolist()))
+        if kinds not in ({str}, {int}) or len(set(columns)) < len(columns):
+            return None
+        if not all(isinstance(dtype, np.dtype) for dtype in X.dtypes.tolist()):
+            return None
+        X, names = X.to_numpy(), columns if kinds == {str} else None
+    if names != known and not (reset and known is None):
+        return None
     csr = type(X) in (sp.csr_array, sp.csr_matrix)
-    if not (csr or type(X) is np.ndarray) or hasattr(estimator, "feature_names_in_"):
-        return False
-    values = X.data if csr else X
-    fits = X.shape[1:] == (estimator.n_features_in_,) and X.shape[0] and values.size < _QUICK_CHECK
-    return bool(fits and X.dtype == np.float64 and np.isfinite(values).all())
+    if not ((csr or type(X) is np.ndarray) and X.ndim == 2 and X.dtype.kind in "fiub"):
+        return None
+    if 0 in X.shape or not (reset or X.shape[1] == estimator.n_features_in_):
+        return None
+    X = X.astype(float, copy=False) if csr else np.ascontiguousarray(X, float)
+    # A sum of squares is finite only if every entry is, and BLAS takes it fastest.
+    values = X.data if csr else X.ravel()
+    with np.errstate(over="ignore", invalid="ignore"):
+        return X if math.isfinite(values @ values) else None
 
 
 def check_targets(y: Any, count: int, dtype: Any = None, name: str = "y") -> Any:
     if y is None:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
-    y = column_or_1d(on_host(y), dtype=dtype, warn=True)
-    assert_all_finite(y, input_name=name)
+    plain = type(y) is np.ndarray and y.ndim == 1 and y.dtype.kind in "fiub"
+    if plain and np.isfinite(y).all():
+        y = np.ascontiguousarray(y, dtype)
+    else:
+        y = column_or_1d(on_host(y), dtype=dtype, warn=True)
+        assert_all_finite(y, input_name=name)
     if len(y) != count:
         raise ValueError(
             f"X and {name} have inconsistent numbers of samples: X has {count}, but {name} has "

@@ -18,7 +18,8 @@ from mercer.runtime.arrays import Floats, Indices, Matrix, Precision
 from mercer.runtime.threads import map_all, spans, task_size
 
 _CHUNK_ROWS = 256  # Or a multiple. Fewer rows would waste BLAS.
-_CHUNK_NUMBERS = 2**21
+_CHUNK_NUMBERS, _CACHED_NUMBERS, _FEWEST_ROWS = 2**21, 2**17, 64
+_PASSES_WORK = 10  # For each number of a row, in centring, rounding and voting.
 
 
 @dataclass(frozen=True)
@@ -64,6 +65,10 @@ class Machine:
         count = count_rows(X) if rows is None else len(rows)
         numbers = 4 * len(self.intercepts) + (X.shape[1] if _is_table(X) else 0)
         most = max(1, _CHUNK_NUMBERS // numbers)
+        if (
+            self.expansion.row_work < _PASSES_WORK * numbers
+        ):  # Then the copies had better be cached.
+            most = min(most, max(_FEWEST_ROWS, _CACHED_NUMBERS // numbers))
         chunks = spans(count, min(task_size(count, self.expansion.row_work, _CHUNK_ROWS), most))
 
         def evaluate(chunk: slice) -> Any:

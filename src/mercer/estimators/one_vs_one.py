@@ -1,19 +1,19 @@
 """Training one function for each pair of classes, and laying the results out as LIBSVM does."""
 
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
+from functools import partial
 
 import numpy as np
 
-from mercer.estimators.formulations import Fit, Formulation
+from mercer.estimators import small_pairs
+from mercer.estimators.formulations import Fit, Formulation, at_bound, table_of
 from mercer.estimators.pairs import pair_classes
 from mercer.estimators.probability import calibrate
-from mercer.estimators.training import Support
+from mercer.estimators.training import Support, Task
 from mercer.gram.base import Gram
 from mercer.gram.cached import with_cache
 from mercer.gram.shared import PairBlocks
 from mercer.runtime.arrays import Floats, Indices
-from mercer.solver.certificate import Certificate
 from mercer.solver.control import SMALL, Control
 from mercer.solver.direct import MOST_DIRECT
 
@@ -34,43 +34,57 @@ class OneVsOne:
         self._formulation, self._gram, self._weights = formulation, gram, weights
         self._previous, self._seed = previous, calibration_seed
         self._members = [np.flatnonzero((labels == k) & (weights > 0)) for k in range(classes)]
-        self._pairs = np.column_stack(pair_classes(classes)).tolist()
+        self._pairs = np.column_stack(pair_classes(classes))
         # Row r of class i has its coefficient against class j in line j, or j − 1 if j > i.
         self._coefficients = np.zeros((classes - 1, len(gram)))
         self._at_bound = np.zeros(self._coefficients.shape, bool)
         self._blocks: PairBlocks | None = None
-        self._fits: dict[int, Fit] = {}
+        self.fits = table_of([Fit(np.empty(0), 0.0)]).repeat(len(self._pairs))
         self.sigmoids = np.zeros((2, len(self._pairs)))
+        self._done = np.zeros(len(self._pairs), bool)
 
-    def batches(self, most_bytes: float) -> Iterator[list[int]]:
-        """The pairs, largest first, in batches that must be trained one after the other."""
-        sizes = [len(self._members[i]) + len(self._members[j]) for i, j in self._pairs]
-        order = sorted(range(len(sizes)), key=lambda pair: -sizes[pair])
-        if len(order) > 2 and self._gram.dear and min(sizes) <= MOST_DIRECT:
-            yield order[:2]
-            self._share_blocks(most_bytes)
-            order = order[2:]
-        yield order
+    def batches(self, most_bytes: float) -> Iterator[Sequence[Task]]:
+        """Lists of tasks, which must be run one after the other."""
+        if len(self._pairs) > 1 and self._previous is None:
+            yield [
+                partial(self._train_small, batch)
+                for batch in small_pairs.batches(self._formulation, self._gram, self._members)
+            ]
+        sizes = np.array([len(members) for members in self._members])[self._pairs].sum(axis=1)
+        left = np.flatnonzero(~self._done)
+        order = left[(-sizes[left]).argsort(kind="stable")].tolist()
+        tasks = [partial(self.train, pair) for pair in order]
+        if len(order) > 2 and self._gram.dear and sizes[order[-1]] <= MOST_DIRECT:
+            yield tasks[:2]
+            self._share_blocks(order[:2], most_bytes)
+            tasks = tasks[2:]
+        yield tasks
 
-    def _share_blocks(self, most_bytes: float) -> None:
+    def _share_blocks(self, trained: list[int], most_bytes: float) -> None:
         """Compute each class's own block once, if the pairs would need most of their blocks.
 
         The pairs trained so far tell. Cheap kernel values are better made again.
         """
-        sizes = [len(members) for members in self._members]
-        trained = sum(sizes[k] for pair in self._fits for k in self._pairs[pair])
-        whole = 2 * max(sizes) <= SMALL or np.count_nonzero(self._coefficients) > trained / 4
-        needed = 8 * sum(size**2 for size in sizes if size < MOST_DIRECT)
-        if whole and needed <= most_bytes:
+        sizes = np.array([len(members) for members in self._members])
+        used = np.count_nonzero(self._coefficients) > sizes[self._pairs[trained]].sum() / 4
+        needed = 8 * np.square(sizes[sizes < MOST_DIRECT]).sum()
+        if (2 * sizes.max() <= SMALL or used) and needed <= most_bytes:
             self._blocks = PairBlocks(self._gram, self._members, MOST_DIRECT)
 
+    def _train_small(self, batch: small_pairs.Batch, control: Control) -> None:
+        """The pairs that it does not settle are left for `train`."""
+        if (found := batch.train(self._weights, control, self._seed)) is not None:
+            self._coefficients[found.places] = found.coefficients
+            self._at_bound[found.places] = found.at_bound
+            self.fits[found.pairs], self.sigmoids[:, found.pairs] = found.fits, found.sigmoids
+            self._done[found.pairs] = True
+
     def train(self, pair: int, control: Control) -> None:
-        i, j = self._pairs[pair]
+        i, j = self._pairs[pair].tolist()
         first, second = self._members[i], self._members[j]
         if not (len(first) and len(second)):
             # A class without weight loses to any other, everywhere.
-            exact = Certificate(np.zeros(1), np.zeros(1), np.zeros(1), True)
-            self._fits[pair] = Fit(np.empty(0), float(np.sign(len(first) - len(second))), exact)
+            self.fits["intercept"][pair] = np.sign(len(first) - len(second))
             return
         rows = np.concatenate([first, second])
         y = np.array([1.0, -1.0]).repeat([len(first), len(second)])
@@ -87,11 +101,8 @@ class OneVsOne:
             self.sigmoids[:, pair] = calibrate(*arguments, fit, self._seed)
         places = np.repeat([j - 1, i], [len(first), len(second)]), rows
         self._coefficients[places] = fit.coefficients
-        self._at_bound[places] = fit.at_bound(arguments[2])
-        self._fits[pair] = replace(fit, coefficients=np.empty(0))
-
-    def fits(self) -> list[Fit]:
-        return [self._fits[pair] for pair in range(len(self._pairs))]
+        self._at_bound[places] = at_bound(fit.coefficients, fit.C * arguments[2])
+        self.fits[pair] = fit[1:]
 
     def support(self) -> Support:
         used = np.count_nonzero(self._coefficients, axis=0) > 0

@@ -16,7 +16,7 @@ from mercer.solver.control import SMALL, Control
 FOLDS = 3
 # The held-out decisions only place a sigmoid of two parameters, so the folds need no tighter
 # tolerance than this, and stop once this many rows of each class have been held out.
-_FOLD_TOL, _ENOUGH_ROWS = 0.05, 200
+FOLD_TOL, _ENOUGH_ROWS = 0.05, 200
 _LEAST_PROBABILITY = 1e-7
 
 
@@ -29,13 +29,7 @@ def calibrate(
     if min(np.count_nonzero(y > 0), np.count_nonzero(y < 0)) >= FOLDS:
         held = _cross_validate(gram, y, weights, control, fit, seed, decisions)
         decisions, y, weights = decisions[held], y[held], weights[held]
-    # Standardised, so that decisions that barely vary are fitted as well as any.
-    centre, spread = decisions.mean(), decisions.std() or 1.0
-    positives, negatives = weights[y > 0].sum(), weights[y < 0].sum()
-    # Platt's targets stop short of 0 and 1, which keeps the slope finite.
-    targets = np.where(y > 0, (positives + 1) / (positives + 2), 1 / (negatives + 2))
-    slope, offset = _fit_logistic((decisions - centre) / spread, targets, weights / weights.sum())
-    return float(-slope / spread), float(slope * centre / spread - offset)
+    return fit_sigmoid(decisions, y, weights)
 
 
 def _decisions(gram: Gram, rows: Indices, trained: Indices, fit: Fit) -> Floats:
@@ -63,7 +57,7 @@ def _cross_validate(
     Leaving out a row that is no support vector changes nothing, so one far from the margin already
     has its held-out decision. Only the nearest rows are refitted, starting from the whole model.
     """
-    control = replace(control, tol=max(control.tol, _FOLD_TOL), polish=False, report=None)
+    control = replace(control, tol=max(control.tol, FOLD_TOL), polish=False, report=None)
     random = np.random.default_rng(seed)
     fold_of, near = np.empty(len(y), int), np.zeros(len(y), bool)
     for sign in 1, -1:
@@ -88,22 +82,36 @@ def _cross_validate(
 
 
 @compiled
-def _fit_logistic(x: Floats, targets: Floats, weights: Floats) -> tuple[float, float]:
-    """The slope and offset of least log loss, by Newton steps that are halved if they overshoot."""
+def fit_sigmoid(decisions: Floats, y: Floats, weights: Floats) -> tuple[float, float]:
+    """A and B of least log loss, by Newton steps that are halved if they overshoot."""
+    centre = variance = positives = negatives = 0.0
+    for i in range(len(y)):
+        centre += decisions[i] / len(y)
+        positives, negatives = (
+            positives + weights[i] * (y[i] > 0),
+            negatives + weights[i] * (y[i] < 0),
+        )
+    for i in range(len(y)):
+        variance += (decisions[i] - centre) ** 2 / len(y)
+    # Standardised, so that decisions that barely vary are fitted as well as any.
+    spread = math.sqrt(variance) if variance > 0 else 1.0
     slope = offset = slope_step = offset_step = 0.0
     best = math.inf
     for _ in range(200):
         loss = by_slope = by_offset = cross = 0.0
         slope_curve = offset_curve = 1e-14
-        for i in range(len(x)):
-            logit = slope * x[i] + offset
+        for i in range(len(y)):
+            x, weight = (decisions[i] - centre) / spread, weights[i] / (positives + negatives)
+            # Platt's targets stop short of 0 and 1, which keeps the slope finite.
+            target = (positives + 1) / (positives + 2) if y[i] > 0 else 1 / (negatives + 2)
+            logit = slope * x + offset
             tail = math.exp(-abs(logit))
-            loss += weights[i] * (max(logit, 0) + math.log1p(tail) - targets[i] * logit)
-            miss = weights[i] * ((1 if logit > 0 else tail) / (1 + tail) - targets[i])
-            curve = weights[i] * tail / (1 + tail) ** 2
-            by_slope, by_offset = by_slope + miss * x[i], by_offset + miss
-            slope_curve, offset_curve = slope_curve + curve * x[i] ** 2, offset_curve + curve
-            cross += curve * x[i]
+            loss += weight * (max(logit, 0) + math.log1p(tail) - target * logit)
+            miss = weight * ((1 if logit > 0 else tail) / (1 + tail) - target)
+            curve = weight * tail / (1 + tail) ** 2
+            by_slope, by_offset = by_slope + miss * x, by_offset + miss
+            slope_curve, offset_curve = slope_curve + curve * x**2, offset_curve + curve
+            cross += curve * x
         if not loss < best + 1e-14:
             slope_step, offset_step = slope_step / 2, offset_step / 2
             slope, offset = slope + slope_step, offset + offset_step
@@ -114,7 +122,7 @@ def _fit_logistic(x: Floats, targets: Floats, weights: Floats) -> tuple[float, f
         slope, offset = slope - slope_step, offset - offset_step
         if by_slope * slope_step + by_offset * offset_step < 1e-10:
             break
-    return slope, offset
+    return -slope / spread, slope * centre / spread - offset
 
 
 def couple(values: Floats, A: Floats, B: Floats, present: Mask) -> Floats:

@@ -2,13 +2,11 @@
 
 import math
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from mercer.estimators.formulations import Fit
-from mercer.solver.control import Outcome
-
-Report = Callable[[int, float, float], None]
+from mercer.estimators.formulations import Fits
+from mercer.solver.control import Outcome, Report
 
 _CAUSES = {
     Outcome.MAX_STEPS: "Solver terminated early (max_iter={max_iter}). Raise max_iter, or scale "
@@ -36,18 +34,18 @@ def warn_if_indefinite(indefinite: bool) -> None:
         )
 
 
-def warn_unless_optimal(fits: Sequence[Fit], max_iter: int, max_time: float | None) -> None:
-    short = [fit for fit in fits if fit.outcome is not Outcome.OPTIMAL]
-    if not short:
+def warn_unless_optimal(fits: Fits, max_iter: int, max_time: float | None) -> None:
+    if not len(short := fits[fits["outcome"] != Outcome.OPTIMAL]):
         return
     from sklearn.exceptions import ConvergenceWarning  # LIBSVM's tools start sooner without it.
 
-    worst = max(short, key=lambda fit: fit.certificate.kkt_gap[0])
+    worst = short[short["kkt_gap"].argmax()]
     which = f" for {len(short)} of {len(fits)} pairs of classes" if len(fits) > 1 else ""
-    cause = _CAUSES[worst.outcome].format(max_iter=max_iter, max_time=max_time, noise=worst.noise)
+    cause = _CAUSES[Outcome(int(worst["outcome"]))]
     warnings.warn(
-        f"The fit is not certified optimal{which}: the KKT gap is "
-        f"{worst.certificate.kkt_gap[0]:.3g} and the tolerance {worst.tolerance:.3g}. {cause}",
+        f"The fit is not certified optimal{which}: the KKT gap is {worst['kkt_gap']:.3g} and the "
+        f"tolerance {worst['tolerance']:.3g}. "
+        + cause.format(max_iter=max_iter, max_time=max_time, noise=worst["noise"]),
         ConvergenceWarning,
         stacklevel=4,
     )
@@ -70,7 +68,7 @@ def bar(name: str, total: int, shown: bool) -> Iterator[Callable[[float, str], N
 
 
 @contextmanager
-def progress(name: str, problems: int, shown: bool) -> Iterator[Callable[[], Report | None]]:
+def progress(name: str, problems: int) -> Iterator[Callable[[], Report]]:
     """Gives a function that makes each problem's reporter. The bar follows the gap's logarithm."""
     steps_so_far: list[list[int]] = []
 
@@ -78,7 +76,7 @@ def progress(name: str, problems: int, shown: bool) -> Iterator[Callable[[], Rep
         own, widest, done = [0], 0.0, 0.0
         steps_so_far.append(own)
 
-        def report(steps: int, gap: float, goal: float) -> None:
+        def report(steps: int, gap: float, goal: float, problems: int) -> None:
             nonlocal widest, done
             own[0], widest, before = steps, max(widest, gap), done
             if gap <= goal:
@@ -86,9 +84,9 @@ def progress(name: str, problems: int, shown: bool) -> Iterator[Callable[[], Rep
             elif goal > 0:
                 done = max(done, 0.99 * math.log(widest / gap) / math.log(widest / goal))
             total = sum(count for (count,) in steps_so_far)
-            advance(done - before, f"KKT gap {gap:.1e}, {total:,} steps")
+            advance((done - before) * problems, f"KKT gap {gap:.1e}, {total:,} steps")
 
         return report
 
-    with bar(name, problems, shown) as advance:
-        yield reporter if shown else lambda: None
+    with bar(name, problems, True) as advance:
+        yield reporter

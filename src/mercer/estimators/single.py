@@ -7,7 +7,7 @@ import numpy as np
 
 from mercer.estimators import inputs
 from mercer.estimators.base import BaseSVM
-from mercer.estimators.formulations import Fit
+from mercer.estimators.formulations import Fit, table_of
 from mercer.estimators.training import Support
 from mercer.kernels.rows import count_rows
 from mercer.runtime.arrays import Floats
@@ -28,14 +28,14 @@ class SingleFunctionSVM(BaseSVM):
             gram, rows = training.gram.subset(used), training.rows[used]
             start = None if previous is None else previous[0, rows]
 
-            def train(_: int, control: Control) -> None:
+            def train(control: Control) -> None:
                 model = self._formulation()
                 fits.append(model.train(gram, targets[rows], weights[rows], control, start))
 
-            self._solve_all(started, 1, [[0]], train)
-            self._keep(training, Support.of(fits[0], used, weights[rows]), fits)
+            self._solve_all(started, 1, [[train]])
+            self._keep(training, Support.of(fits[0], used, weights[rows]), table := table_of(fits))
             self.n_iter_ = fits[0].steps
-        self._warn(fits)
+        self._warn(table)
         return self
 
     def _targets(self, y: Any, count: int) -> Floats:

@@ -2,14 +2,14 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from mercer.cluster.gram import ClusterGram
 from mercer.cluster.rows import ClusterRows
 from mercer.estimators import reporting
-from mercer.estimators.formulations import Fit
+from mercer.estimators.formulations import Fit, Fits, at_bound
 from mercer.estimators.machine import Machine
 from mercer.gram.base import Source
 from mercer.gram.build import device_gram, gram_of, require_device_kernel, runs_threaded
@@ -22,6 +22,8 @@ from mercer.runtime.arrays import Floats, Indices, Mask, Matrix
 from mercer.runtime.devices import HOST, Device
 from mercer.runtime.threads import run_all, thread_budget
 from mercer.solver.control import Control
+
+Task: TypeAlias = Callable[[Control], None]
 
 
 @dataclass(frozen=True)
@@ -37,8 +39,8 @@ class Support:
     def of(cls, fit: Fit, rows: Indices, weights: Floats) -> "Support":
         """Of one function, fitted to these rows of the Gram."""
         kept = np.flatnonzero(fit.coefficients)
-        at_bound = fit.at_bound(weights)[None, kept]
-        return cls(rows[kept], fit.coefficients[None, kept], np.array([0, len(kept)]), at_bound)
+        own = fit.coefficients[None, kept]
+        return cls(rows[kept], own, np.array([0, len(kept)]), at_bound(own, fit.C * weights[kept]))
 
 
 class Training:
@@ -81,9 +83,9 @@ class Training:
         # Before the fit, since it also refuses a function that is not symmetric.
         self._indefinite = proves_indefinite(self.gram, np.arange(len(self.gram)))
 
-    def machine(self, support: Support, vectors: Any, fits: Sequence[Fit]) -> Machine:
+    def machine(self, support: Support, vectors: Any, fits: Fits) -> Machine:
         """`vectors` are the support vectors' rows of X."""
-        intercepts = np.array([fit.intercept for fit in fits])
+        intercepts = fits["intercept"].copy()
         weights, segments = support.coefficients, support.segments
         if isinstance(self.kernel, str) or not runs_threaded(self.kernel):
             segments = segments if len(fits) > 1 else segments[[0, -1]]
@@ -103,14 +105,14 @@ class Training:
 
 
 def solve_all(
-    control: Control,
-    count: int,
-    batches: Iterable[Sequence[int]],
-    solve: Callable[[int, Control], None],
-    shown_as: str | None = None,
+    control: Control, count: int, batches: Iterable[Sequence[Task]], shown_as: str | None = None
 ) -> None:
-    """Run each batch's binary problems side by side. They share the cache's memory."""
+    """Run each batch's tasks side by side, for `count` binary problems. They share the cache."""
     control = replace(control, cache_bytes=control.cache_bytes / min(count, thread_budget()))
-    with reporting.progress(shown_as or "", count, bool(shown_as)) as reporter:
+    if not shown_as:
         for batch in batches:
-            run_all(lambda k: solve(k, replace(control, report=reporter())), batch)
+            run_all(lambda task: task(control), batch)
+        return
+    with reporting.progress(shown_as, count) as reporter:
+        for batch in batches:
+            run_all(lambda task: task(replace(control, report=reporter())), batch)

@@ -29,6 +29,11 @@ class PairBlocks:
         first, second = self._members[i], self._members[j]
         if len(first) + len(second) > self._most_rows:
             return None
-        between = self._gram.block(first, second, np.float64)
-        matrix = np.block([[self._own[i], between], [between.T, self._own[j]]])
-        return StoredGram(matrix, self._gram.definite)
+        return StoredGram(self.matrix(i, j), self._gram.definite)
+
+    def matrix(self, i: int, j: int) -> Floats:
+        """Of both classes, or of one if they are the same."""
+        if i == j:
+            return self._own[i]
+        between = self._gram.block(self._members[i], self._members[j], np.float64)
+        return np.block([[self._own[i], between], [between.T, self._own[j]]])

@@ -13,6 +13,7 @@ from mercer.gram.rows import Layout, Packed
 from mercer.kernels.formula import DOT, EXP, L1_DISTANCE, MATCHES, SQUARED_DISTANCE, Formula
 from mercer.kernels.standard import Elementwise
 from mercer.runtime.arrays import Floats, Indices, Matrix, Precision
+from mercer.runtime.jit import compiled
 
 # ‖x‖² − 2x·z + ‖z‖² cancels, so past these values of γ‖x‖² distances come from differences.
 # Those cost little more on narrow dense rows, and far more on the others.
@@ -220,6 +221,16 @@ class TiledExtension:
         return formula.apply(base)
 
 
+@compiled
+def _sum_segments(weights: Floats, values: Floats, segments: Indices, sums: Floats) -> None:
+    for s in range(len(sums)):
+        for c in range(len(weights)):
+            total = 0.0
+            for k in range(segments[s], segments[s + 1]):
+                total += weights[c, np.uintp(k)] * values[np.uintp(k)]
+            sums[s, c, 0] = total
+
+
 @dataclass(frozen=True)
 class TiledExpansion:
     extension: TiledExtension
@@ -234,10 +245,8 @@ class TiledExpansion:
     def sums(self, X: Matrix, precision: Precision) -> tuple[Floats, Floats | None]:
         frame, points = self.extension.frame, self.extension.points
         if X.shape[0] == 1:
-            terms = self.weights * self.extension.values(X)[:, 0]
-            sums = np.zeros((len(self.segments) - 1, len(terms), 1))
-            filled = self.segments[1:] > self.segments[:-1]
-            sums[filled, :, 0] = np.add.reduceat(terms, self.segments[:-1][filled], axis=1).T
+            sums = np.empty((len(self.segments) - 1, len(self.weights), 1))
+            _sum_segments(self.weights, self.extension.values(X).ravel(), self.segments, sums)
             return sums, None
         row_ids, point_ids = np.arange(X.shape[0]), np.arange(self.weights.shape[1])
         precision = np.float64 if self.precision is np.float64 else precision

@@ -219,6 +219,5 @@ def from_name(
     """The kernel that an estimator with these parameters uses."""
     if name not in NAMED:
         raise ValueError(f"Unknown kernel {name!r}. The names are {', '.join(map(repr, NAMED))}.")
-    kernel = NAMED[name]()
     given = {"degree": degree, "gamma": _gamma(gamma, sigma), "coef0": coef0}
-    return kernel.replace(**{key: given[key] for key in given.keys() & kernel.get_params()})
+    return NAMED[name](**{key: given[key] for key in given.keys() & NAMED[name].__match_args__})

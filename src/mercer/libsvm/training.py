@@ -10,7 +10,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from mercer.estimators import reporting
-from mercer.estimators.formulations import Fit
+from mercer.estimators.formulations import Fits, table_of
 from mercer.estimators.one_vs_one import OneVsOne
 from mercer.estimators.pairs import require_few_classes
 from mercer.estimators.training import Support, Training, solve_all
@@ -64,7 +64,7 @@ def _train(X: Matrix, y: Floats, options: Options, log: Callable[[str], object] 
         targets = codes if options.classifies else y
         support, fits, sigmoids = _solve(training, targets, weights, len(labels), options)
         vectors = vectors[training.rows[support.rows]]
-        rho = -np.array([fit.intercept for fit in fits])
+        rho = -fits["intercept"]
         model = Model(
             options, vectors, support.coefficients, rho, np.diff(support.segments), labels
         )
@@ -101,16 +101,16 @@ def _precomputed(X: Matrix) -> tuple[Floats, Matrix]:
 
 def _solve(
     training: Training, y: Any, weights: Floats, classes: int, options: Options
-) -> tuple[Support, list[Fit], Floats]:
+) -> tuple[Support, Fits, Floats]:
     y, weights, memory = y[training.rows], weights[training.rows], cache_bytes(options.cache_size)
     control = Control(options.tol, shrinking=options.shrinking, cache_bytes=memory)
     if not classes:
         fit = options.formulation.train(training.gram, y, weights, control)
-        return Support.of(fit, np.arange(len(y)), weights), [fit], np.empty(0)
+        return Support.of(fit, np.arange(len(y)), weights), table_of([fit]), np.empty(0)
     seed = 0 if options.probability else None
     pairs = OneVsOne(options.formulation, training.gram, y, classes, weights, None, seed)
-    solve_all(control, math.comb(classes, 2), pairs.batches(memory / 2), pairs.train)
-    return pairs.support(), pairs.fits(), pairs.sigmoids
+    solve_all(control, math.comb(classes, 2), pairs.batches(memory / 2))
+    return pairs.support(), pairs.fits, pairs.sigmoids
 
 
 def _noise_scale(X: Matrix, y: Floats, options: Options) -> Floats:

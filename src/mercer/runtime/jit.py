@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.extending import register_jitable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -23,3 +24,8 @@ def compiled(function: Function) -> Function:
 def helper(function: Function) -> Function:
     """Compile a function that only compiled code calls, and that is cached with its caller."""
     return cast(Function, numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function))
+
+
+def shared(function: Function) -> Function:
+    """A plain function of numbers that compiled code may call too."""
+    return cast(Function, register_jitable(**_OPTIONS)(function))

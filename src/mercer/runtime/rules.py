@@ -10,11 +10,11 @@ Rule = tuple[Test, str]
 
 
 def real(holds: Test) -> Test:
-    return lambda value: isinstance(value, Real) and holds(value)
+    return lambda value: isinstance(value, (float, int, Real)) and holds(value)
 
 
 def whole(holds: Test) -> Test:
-    return lambda value: isinstance(value, Integral) and holds(value)
+    return lambda value: isinstance(value, (int, Integral)) and holds(value)
 
 
 def one_of(*names: str) -> Test:
@@ -22,7 +22,8 @@ def one_of(*names: str) -> Test:
 
 
 def either(*tests: Test) -> Test:
-    return lambda value: any(test(value) for test in tests)
+    first, rest = tests[0], either(*tests[1:]) if tests[1:] else None
+    return first if rest is None else lambda value: first(value) or rest(value)
 
 
 def is_none(value: Any) -> bool:

@@ -1,15 +1,17 @@
 """How near optimal a solution is, and the levels that follow from it."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
-from mercer.runtime.arrays import EPSILON, Array, Floats, Indices
-from mercer.solver.control import Control, Outcome
-from mercer.solver.problem import Problem
+from mercer.runtime.arrays import EPSILON, Array, Floats, Indices, Mask
+from mercer.runtime.jit import compiled, shared
+from mercer.solver.control import POLISHED, Control, Outcome
+from mercer.solver.problem import DUST, Problem, unit_at
 
 
 @dataclass(frozen=True)
@@ -35,9 +37,13 @@ class Ends:
 
     @property
     def middle(self) -> Floats:
-        """The middle of each group's interval, or its finite end."""
-        rise = np.where(np.isfinite(self.rise), self.rise, self.fall)
-        return np.asarray((rise + np.where(np.isfinite(self.fall), self.fall, rise)) / 2)
+        """Of each group's interval, or else its finite end."""
+        return np.array(list(map(middle, self.rise.tolist(), self.fall.tolist())))
+
+
+@shared
+def middle(rise: float, fall: float) -> float:
+    return fall if rise == -math.inf else rise if fall == math.inf else (rise + fall) / 2
 
 
 _NO_RISE, _NO_FALL = np.array([-np.inf, 0]), np.array([np.inf, 0])
@@ -52,19 +58,59 @@ def barriers(problem: Problem, beta: Floats, variables: Indices | slice) -> tupl
     )
 
 
-def noise(problem: Problem, beta: Floats, norms: Floats) -> float:
+@compiled
+def noise(beta: Floats, target: Floats, norms: Floats) -> float:
     """About how far rounding β to float64 moves the support vectors' residuals.
 
     `norms` holds each row's √K(x, x).
     """
-    support = np.flatnonzero(beta != 0)
-    if not len(support):
-        return 0.0
-    norms = norms.take(support, mode="wrap")
-    terms = beta[support] * norms
-    return EPSILON * float(
-        np.sqrt(terms @ terms) * norms.max() + abs(problem.target[support]).max()
-    )
+    squares = longest = farthest = 0.0
+    for first in range(0, len(beta), len(norms)):
+        for row in range(len(norms)):
+            used = beta[first + row] != 0
+            squares += (beta[first + row] * norms[row]) ** 2
+            longest = max(longest, norms[row] * used)
+            farthest = max(farthest, abs(target[first + row]) * used)
+    return EPSILON * (math.sqrt(squares) * longest + farthest)
+
+
+# The lines of a table with a column for each group. A group is *dusty* if only rounding keeps its
+# free variables off their bounds.
+RISES, FALLS, LEVELS, DUSTY = range(4)
+Box: TypeAlias = tuple[Floats, Floats, Floats]  # The target, and the lower and upper bounds.
+
+
+@compiled
+def judge(
+    box: Box, edges: Indices, totals: Floats, beta: Floats, residual: Floats, groups: Floats
+) -> tuple[float, float, bool]:
+    """The objective, the duality gap, and whether β is feasible but for a long solve's rounding.
+
+    Given the `groups`' ends, it fills in their other lines.
+    """
+    target, lower, upper = box
+    objective = duality_gap = mass = 0.0
+    feasible, size = True, math.inf
+    for v in range(len(beta)):
+        mass, size = mass + abs(beta[v]), min(size, abs(target[v]))
+    for k in range(len(totals)):
+        free, on_margin, total, deepest = 0, 0.0, 0.0, 0.0
+        for v in range(edges[k], edges[k + 1]):
+            depth = min(upper[v] - beta[v], beta[v] - lower[v])
+            free, on_margin = free + (depth > 0), on_margin + (residual[v] if depth > 0 else 0.0)
+            total, deepest, feasible = total + beta[v], max(deepest, depth), feasible and depth >= 0
+        level = on_margin / free if free else middle(groups[RISES, k], groups[FALLS, k])
+        # So that rounding breaks no tie in a symmetric problem.
+        level = 0.0 if abs(level) <= POLISHED * size else level
+        groups[LEVELS, k], groups[DUSTY, k] = level, 0 < deepest <= DUST * mass
+        feasible = feasible and abs(total - totals[k]) <= 1e-9 * mass
+        # With the level taken out, neither figure is a small difference of large sums.
+        objective -= 0.5 * level * totals[k]
+        for v in range(edges[k], edges[k + 1]):
+            centred = residual[v] - level
+            objective -= 0.5 * beta[v] * (target[v] + centred)
+            duality_gap += ((upper[v] if centred > 0 else lower[v]) - beta[v]) * centred
+    return objective, duality_gap, feasible
 
 
 @dataclass(frozen=True)
@@ -72,6 +118,7 @@ class Solution:
     beta: Floats
     levels: Floats  # One a group.
     ends: Ends
+    dusty: Mask  # One a group.
     objective: float
     duality_gap: float
     noise: float
@@ -92,20 +139,16 @@ def conclude(
     stopped: Outcome | None = None,
 ) -> Solution:
     """Judge β by the float64 residuals of `variables`. All others are zero, and no violators."""
-    own, lower, upper = beta[variables], problem.lower[variables], problem.upper[variables]
-    levels, free, centred = ends.middle, (own > lower) & (own < upper), residual.copy()
-    for k, group in enumerate(problem.groups_among(variables)):
-        if len(on_margin := residual[group][free[group]]):
-            levels[k] = on_margin.sum() / len(on_margin)
-        centred[group] -= levels[k]
-    # With the levels taken out, neither figure is a small difference of large sums.
-    objective = -0.5 * float(own @ (problem.target[variables] + centred) + levels @ problem.totals)
-    duality_gap = float((np.where(centred > 0, upper, lower) - own) @ centred)
-
-    tolerance = control.tol * problem.unit(levels)
-    optimal = max(ends.gap, noise) <= tolerance and problem.admits(beta)
+    box = problem.target[variables], problem.lower[variables], problem.upper[variables]
+    edges, totals = variables.searchsorted(problem.edges), np.array(problem.totals)
+    groups = np.array([ends.rise, ends.fall] * 2)
+    objective, duality_gap, feasible = judge(box, edges, totals, beta[variables], residual, groups)
+    levels, dusty = groups[LEVELS], groups[DUSTY] > 0
+    tolerance = control.tol * unit_at(problem.unit, levels)
+    optimal = max(ends.gap, noise) <= tolerance and feasible
     outcome = Outcome.OPTIMAL if optimal else stopped or Outcome.ROUNDING
-    return Solution(beta, levels, ends, objective, duality_gap, noise, tolerance, steps, outcome)
+    figures = objective, duality_gap, noise, tolerance, steps
+    return Solution(beta, levels, ends, dusty, *figures, outcome)
 
 
 @dataclass(frozen=True)
@@ -126,12 +169,3 @@ class Certificate:
     duality_gap: Floats
     dual_objective: Floats
     converged: bool
-
-    @classmethod
-    def join(cls, parts: Sequence["Certificate"]) -> "Certificate":
-        return cls(
-            np.concatenate([part.kkt_gap for part in parts]),
-            np.concatenate([part.duality_gap for part in parts]),
-            np.concatenate([part.dual_objective for part in parts]),
-            all(part.converged for part in parts),
-        )

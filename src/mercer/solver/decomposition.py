@@ -10,13 +10,13 @@ from mercer.runtime.arrays import Floats, Indices
 from mercer.runtime.memory import aligned_empty
 from mercer.runtime.threads import check_cancelled
 from mercer.solver.certificate import Ends, Solution, conclude
-from mercer.solver.control import AIM, SMALL, Control, Outcome
+from mercer.solver.control import AIM, SMALL, Control, Outcome, goal_of
 from mercer.solver.interior import affordable_rank, interior_point
 from mercer.solver.newton import MOST_VARIABLES, newton, newton_work
 from mercer.solver.picker import Picker
-from mercer.solver.problem import Problem
+from mercer.solver.problem import Problem, unit_at
 from mercer.solver.shard import Shard
-from mercer.solver.smo import Block, WorkingSet, smo
+from mercer.solver.smo import WorkingSet, smo, work_of_step
 
 # The share of the gap that a round leaves: on part of the active variables, and on all of them.
 _PART_ROUND, _WHOLE_ROUND = 0.15, 1e-4
@@ -74,7 +74,8 @@ class Decomposition:
         return conclude(self.problem, self.control, shard.beta, *known, self.steps, self.stopped)
 
     def _goal(self, ends: Ends, noise: float) -> float:
-        return self.control.goal(self.problem.rows, self.problem.unit(ends.middle), noise)
+        unit = unit_at(self.problem.unit, ends.middle)
+        return goal_of(self.control.tol, self.control.polishes(self.problem.rows), unit, noise)
 
     def _descend(self) -> None:
         """Run rounds until the active variables' gap, as far as it is known, meets the goal."""
@@ -83,7 +84,7 @@ class Decomposition:
         while not self.stopped:
             goal = self._goal(ends, self.shard.noise())
             if self.control.report:
-                self.control.report(self.steps, ends.gap, goal)
+                self.control.report(self.steps, ends.gap, goal, 1)
             if self.shard.precision is np.float32:
                 goal = max(goal, trusted)
             if ends.gap <= goal or self._must_stop():
@@ -114,7 +115,7 @@ class Decomposition:
 
         chosen = WorkingSet.of(self.problem, variables, shard.beta)
         block = self._block(chosen.variables % self.problem.rows)
-        step_work = block.step_work()
+        step_work = work_of_step(len(block), block.itemsize)
         patience = max(newton_work(len(self.picker.kept)), 16 * len(variables) * step_work)
         most = min(min(patience, _LONGEST_CALL) // step_work, self.control.max_steps - self.steps)
         steps = smo(chosen, block, shard.residuals(chosen.variables), ends.gap, goal, most)
@@ -129,7 +130,7 @@ class Decomposition:
         if self.creeping >= newton_work(len(free)) and not self._must_stop():
             self._newton(free)
 
-    def _block(self, rows: Indices) -> Block:
+    def _block(self, rows: Indices) -> Floats:
         precision, entries = self.shard.precision, len(rows) ** 2
         if self.buffer.dtype != precision or len(self.buffer) < entries:
             # Kept between rounds: fresh pages cost more than cheap kernel values.
@@ -139,7 +140,7 @@ class Decomposition:
             self.gram.fill(values, rows, rows)
             self.buffered = rows
             self.work += entries * self.gram.entry_work
-        return Block(values, values.diagonal())
+        return values
 
     def _newton(self, free: Indices) -> None:
         self.creeping, shard = 0, self.shard

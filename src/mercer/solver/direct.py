@@ -1,25 +1,23 @@
 """A problem that fits one working set: SMO in float64, with none of the outer loop."""
 
 import time
+from dataclasses import replace
 
 import numpy as np
 
-from mercer.gram.base import Gram
+from mercer.gram.base import Gram, Stored
+from mercer.gram.tiles import Panels
 from mercer.runtime.arrays import Floats, Indices
-from mercer.runtime.memory import aligned_empty
-from mercer.solver.certificate import Ends, Solution, barriers, conclude, noise
-from mercer.solver.control import AIM, CLEAR_OF_NOISE, SMALL, Control, Outcome
-from mercer.solver.newton import newton, newton_work
+from mercer.solver import small
+from mercer.solver.certificate import DUSTY, FALLS, LEVELS, RISES, Ends, Solution
+from mercer.solver.control import SMALL, Control, Outcome
+from mercer.solver.newton import newton
 from mercer.solver.problem import Problem
-from mercer.solver.smo import Block, WorkingSet, smo
+from mercer.solver.smo import padded, work_of_step
 
 MOST_DIRECT = 2048  # Variables.
-# A problem that needs more steps a variable than this needs the outer loop's other methods.
-_STEPS_A_VARIABLE = 12
-_MOST_PASSES = 5
+_MOST_ATTEMPTS = 3
 _DEAREST_BLOCK = 1e6  # Work.
-# SMO has mostly found which variables are free once it has cut the gap to this share.
-_FIRST_PASS = 1e-4
 
 
 def solve_directly(
@@ -28,57 +26,50 @@ def solve_directly(
     """The solution; or else the β to go on from, with the steps and work spent on it."""
     if len(beta) > MOST_DIRECT or time.monotonic() >= control.deadline:
         return beta, 0, 0.0
-    variables = np.arange(len(beta))
-    chosen = WorkingSet.of(problem, variables, beta)
-    block = _block(gram, chosen.variables % problem.rows)
-    if block is None:
+    variables, real, edges = padded(problem.edges)
+    rows = variables % problem.rows
+    if (source := _source(gram, rows)) is None:
         return beta, 0, 0.0
 
-    norms = np.sqrt(np.abs(gram.diagonal))
-    residual = _less_product(problem, gram, problem.target, beta)
-    start_noise = noise(problem, beta, norms)
-    steps, most = 0, min(_STEPS_A_VARIABLE * len(beta) + 200, control.max_steps)
-    for passes in range(_MOST_PASSES + 1):
-        rise, fall = barriers(problem, beta, slice(None))
-        ends = Ends.of(residual + rise, residual + fall, problem.groups)
-        rounding = max(start_noise, noise(problem, beta, norms)) if passes else start_noise
-        goal = control.goal(problem.rows, problem.unit(ends.middle), rounding)
+    box = (
+        problem.target[variables],
+        problem.lower[variables] * real,
+        problem.upper[variables] * real,
+    )
+    one = small.Problems(box, gram.diagonal[rows], edges, np.array([problem.totals]), problem.unit)
+    residual, steps = _less_product(problem, gram, problem.target, beta), 0
+    for _ in range(_MOST_ATTEMPTS):
+        own, own_residual = beta[variables] * real, residual[variables]
+        left = replace(control, max_steps=control.max_steps - steps) if steps else control
+        results = small.solve_small(
+            one, source, own, own_residual, left, control.polishes(problem.rows)
+        )
+        gap, noise, tolerance, objective, duality_gap, taken, status = results.figures[
+            :, 0
+        ].tolist()
+        beta, steps, (groups,) = own[real], steps + int(taken), results.groups
         if control.report:
-            control.report(steps, ends.gap, goal)
-        if ends.gap <= goal or steps >= most or passes == _MOST_PASSES:
+            control.report(steps, gap, tolerance, 1)
+        if status == small.SOLVED:
+            found = groups[LEVELS], Ends(groups[RISES], groups[FALLS]), groups[DUSTY] > 0
+            figures = objective, duality_gap, noise, tolerance, steps
+            return Solution(beta, *found, *figures, Outcome.OPTIMAL)
+        if status != small.CREEPING:
             break
-
-        aim = AIM * goal if passes else max(AIM * goal, _FIRST_PASS * ends.gap)
-        before = chosen.beta.copy()
-        steps += smo(chosen, block, residual[chosen.variables], ends.gap, aim, most - steps)
-        beta = chosen.beta[chosen.real]
-        residual = residual - block.times(chosen.beta - before)[chosen.real]
-        # Polishing by SMO would take about twice its steps again.
-        if aim > goal and steps < most:
-            free = chosen.free()
-            if newton_work(len(free)) < 2 * steps * block.step_work():
-                before = beta.copy()
-                beta[free] = newton(problem, gram, beta, free, residual[free])
-                chosen.beta[chosen.real] = beta
-                residual = _less_product(problem, gram, residual, beta - before)
-
-    if ends.gap <= goal:
-        solution = conclude(problem, control, beta, variables, residual, ends, rounding, steps)
-        if solution.outcome is Outcome.OPTIMAL and CLEAR_OF_NOISE * rounding < solution.tolerance:
-            return solution
-    return beta, steps, steps * block.step_work()
+        free, before, residual = problem.free(beta), beta.copy(), own_residual[real]
+        beta[free] = newton(problem, gram, beta, free, residual[free])
+        residual = _less_product(problem, gram, residual, beta - before)
+    return beta, steps, steps * work_of_step(len(rows), 8)
 
 
-def _block(gram: Gram, rows: Indices) -> Block | None:
-    """None where a whole block would cost more than decomposition."""
-    sources = gram.panels(rows), gram.stored(rows)
-    if any(sources):
-        values = aligned_empty((len(rows), len(rows)), np.float64)
-        return Block(values, gram.diagonal[rows], *sources)
-    if len(gram) > SMALL and len(rows) ** 2 * gram.entry_work > _DEAREST_BLOCK:
+def _source(gram: Gram, rows: Indices) -> tuple[Panels | None, Stored | None] | None:
+    """Of lines of K[rows, rows]. None where a whole block would cost more than decomposition."""
+    if any(sources := (gram.panels(rows), gram.stored(rows))):
+        return sources
+    if len(gram) > SMALL and len(gram) ** 2 * gram.entry_work > _DEAREST_BLOCK:
         return None
-    values = gram.block(rows, rows, np.float64)
-    return Block(values, values.diagonal())
+    every = np.arange(len(gram))
+    return None, (gram.block(every, every, np.float64), rows.astype(np.uint32), 1.0)
 
 
 def _less_product(problem: Problem, gram: Gram, residual: Floats, change: Floats) -> Floats:

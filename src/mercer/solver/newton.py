@@ -5,12 +5,14 @@ from scipy.linalg import blas, lapack
 
 from mercer.gram.base import Gram
 from mercer.runtime.arrays import EPSILON, Floats, Indices
+from mercer.runtime.jit import shared
 from mercer.runtime.threads import check_cancelled
 from mercer.solver.problem import Problem
 
 MOST_VARIABLES = 2048
 
 
+@shared
 def newton_work(free: int) -> float:
     """The factorisation, and a step for every tenth variable."""
     return 2e5 + 0.02 * free**3 + 0.1 * free * (3e4 + 0.5 * free**2)

@@ -1,15 +1,22 @@
 """The problem: minimise ½ βᵀKβ − tᵀβ, with lower ≤ β ≤ upper and a fixed sum in each group."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
 
-from mercer.runtime.arrays import EPSILON, Floats, Indices
+from mercer.runtime.arrays import EPSILON, Floats, Indices, Mask
+from mercer.runtime.jit import shared
 
 # The share of Σ|β| that the rounding of a solve can leave over.
 DUST = 1e-13
+# As a unit: half the distance between two groups' levels, up to 1.
+MARGIN = -1.0
+
+
+@shared
+def unit_at(unit: float, levels: Floats) -> float:
+    return min(max(float(levels[1] - levels[0]) / 2, 0.0), 1.0) if unit == MARGIN else unit
 
 
 @dataclass(frozen=True)
@@ -22,8 +29,7 @@ class Problem:
     upper: Floats
     edges: tuple[int, ...]  # Group k is variables edges[k] to edges[k + 1].
     totals: tuple[float, ...]
-    # What `tol` is a fraction of, given the groups' levels.
-    unit: Callable[[Floats], float] = lambda levels: 1.0
+    unit: float = 1.0  # What `tol` is a fraction of, or else MARGIN.
 
     @property
     def groups(self) -> list[slice]:
@@ -40,23 +46,10 @@ class Problem:
     def free(self, beta: Floats) -> Indices:
         return np.flatnonzero((beta > self.lower) & (beta < self.upper))
 
-    def without_dust(self, beta: Floats) -> Floats | None:
-        """If only rounding keeps a group's last free variables off a bound, β with them on it."""
-        free, swept = self.free(beta), None
-        values, lower, upper = beta[free], self.lower[free], self.upper[free]
-        nearest = np.where(values - lower < upper - values, lower, upper)
-        dust = np.abs(values - nearest) <= DUST * np.abs(beta).sum()
-        for group in self.groups_among(free):
-            if group.stop > group.start and dust[group].all():
-                swept = beta.copy() if swept is None else swept
-                swept[free[group]] = nearest[group]
-        return swept
-
-    def admits(self, beta: Floats) -> bool:
-        """Whether β meets the constraints, but for the rounding of a long solve."""
-        drift = np.abs(np.add.reduceat(beta, self.edges[:-1]) - self.totals).max()
-        within = (beta >= self.lower) & (beta <= self.upper)
-        return bool(within.all() and drift <= 1e-9 * np.abs(beta).sum())
+    def nearest_bounds(self, beta: Floats, groups: Mask) -> Floats:
+        """β with the variables of some groups put on a bound."""
+        nearest = np.where(beta - self.lower < self.upper - beta, self.lower, self.upper)
+        return np.where(groups.repeat(np.diff(self.edges)), nearest, beta)
 
     def feasible(self, guess: Floats | None = None) -> Floats:
         """A feasible β near the guess, or near zero.

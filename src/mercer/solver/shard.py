@@ -160,7 +160,7 @@ class Shard:
                 self._device.put(active.error, places, 0.0)
 
     def noise(self) -> float:
-        return noise(self.problem, self.beta, self._norms)
+        return noise(self.beta, self.problem.target, self._norms)
 
     def _activate(self, residuals: _Residuals) -> None:
         self._active, self._rows = residuals, self._rows_of(residuals.variables)

@@ -1,5 +1,6 @@
 """Second-order SMO on a working set, whose block of K is in memory or made a line at a time."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -9,12 +10,12 @@ from mercer.gram.base import Stored
 from mercer.gram.tiles import Panels, fill_line, panel_rows
 from mercer.runtime import simd
 from mercer.runtime.arrays import EPSILON, Floats, Indices, Mask
-from mercer.runtime.jit import compiled, helper
+from mercer.runtime.jit import compiled, helper, shared
 from mercer.runtime.memory import aligned_empty
 from mercer.solver.problem import Problem
 
 # Every group of a working set is padded to a multiple of this.
-_PADDING = panel_rows(np.float64)
+PADDING = panel_rows(np.float64)
 # A long run zigzags down a valley, and gets down it in fewer steps if each goes this much too far.
 _OVERSHOOT = 1.4
 _DUST = 16 * EPSILON
@@ -47,7 +48,7 @@ def _start_of_line(
     return int(line_of[k] * block.shape[1])
 
 
-@compiled
+@helper
 def take_steps(
     block: Floats,
     line_of: Indices,
@@ -69,9 +70,7 @@ def take_steps(
     zeros = simd.full_like(simd.load(state, 0), 0)
     steps = turn = settled = i = row_i = row_j = 0
     step = top = 0.0
-    _start_of_line(
-        block, line_of, panels, stored, 0
-    )  # The first pass applies a step of zero to it.
+    _start_of_line(block, line_of, panels, stored, 0)  # The first pass adds zero times this line.
     while steps < most_steps and settled < groups:
         # Apply the last step, and find the largest residual that can rise.
         for group in range(groups):
@@ -121,6 +120,18 @@ def take_steps(
     return steps
 
 
+def padded(edges: Sequence[int]) -> tuple[Indices, Mask, Indices]:
+    """Places with each group's last one repeated, which of them are no repeats, and new edges."""
+    places, originals, new_edges = [], [], [0]
+    for start, stop in pairwise(edges):
+        if stop > start:
+            place = np.arange(start, stop + (start - stop) % PADDING)
+            places.append(np.minimum(place, stop - 1))
+            originals.append(place < stop)
+            new_edges.append(new_edges[-1] + len(place))
+    return np.concatenate(places), np.concatenate(originals), np.array(new_edges)
+
+
 @dataclass(frozen=True)
 class WorkingSet:
     """Some variables, each group padded to whole vectors with repeats that cannot move."""
@@ -134,63 +145,57 @@ class WorkingSet:
 
     @classmethod
     def of(cls, problem: Problem, chosen: Indices, beta: Floats) -> "WorkingSet":
-        places, originals, edges = [], [], [0]
-        for start, stop in pairwise(chosen.searchsorted(problem.edges).tolist()):
-            if stop > start:
-                place = np.arange(start, stop + (start - stop) % _PADDING)
-                places.append(np.minimum(place, stop - 1))
-                originals.append(place < stop)
-                edges.append(edges[-1] + len(place))
-        variables, real = chosen[np.concatenate(places)], np.concatenate(originals)
+        places, real, edges = padded(chosen.searchsorted(problem.edges).tolist())
+        variables = chosen[places]
         beta = beta[variables]
         lower, upper = (np.where(real, b[variables], beta) for b in (problem.lower, problem.upper))
-        return cls(variables, real, np.array(edges), beta, lower, upper)
+        return cls(variables, real, edges, beta, lower, upper)
 
     def free(self) -> Indices:
         return self.variables[(self.beta > self.lower) & (self.beta < self.upper)]
 
 
-class Block:
-    """K over a working set. Given a source of lines, `values` gains each as SMO asks for it."""
+@shared
+def work_of_step(size: int, itemsize: int) -> float:
+    return 60 + 0.1 * size * itemsize
 
-    def __init__(
-        self,
-        values: Floats,
-        diagonal: Floats,
-        panels: Panels | None = None,
-        stored: Stored | None = None,
-    ) -> None:
-        self.values, self.diagonal, self.sources = values, diagonal, (panels, stored)
-        self.line_of = np.arange(len(diagonal) + 1)
-        if panels or stored:
-            self.line_of[:-1], self.line_of[-1] = -1, 0
 
-    def times(self, change: Floats) -> Floats:
-        """K @ change, for a change that SMO has made."""
-        moved, by_line = np.flatnonzero(change != 0), np.zeros(self.line_of[-1])
-        by_line[self.line_of[moved]] = change[moved]
-        return by_line @ self.values[: len(by_line)]
-
-    def step_work(self) -> float:
-        return 60 + 0.1 * len(self.diagonal) * self.values.itemsize
+@compiled
+def descend(
+    lines: tuple[Floats, Indices],
+    panels: Panels | None,
+    stored: Stored | None,
+    state: Floats,
+    residual: Floats,
+    variables: tuple[Floats, Floats, Floats, Indices],
+    gap: float,
+    goal: float,
+    most_steps: int,
+) -> int:
+    """`take_steps` from float64 residuals, with a `state` that has only its diagonal so far."""
+    beta, lower, upper, edges = variables
+    for group in range(len(edges) - 1):
+        # Measured from the worst violator and in gaps, residuals keep their digits in float32.
+        origin = -np.inf
+        for k in range(edges[group], edges[group + 1]):
+            origin = max(origin, residual[k] if beta[k] < upper[k] else -np.inf)
+        origin = origin if origin > -np.inf else residual[edges[group]]
+        for k in range(edges[group], edges[group + 1]):
+            state[RESIDUAL, k], state[INDEX, k] = (residual[k] - origin) / gap, k
+            mark(state, k, beta, lower, upper)
+    rounding = 2.0**-23 if state.itemsize == 4 else EPSILON
+    limits = gap, rounding, goal / gap, most_steps
+    return take_steps(lines[0], lines[1], panels, stored, state, beta, lower, upper, edges, *limits)
 
 
 def smo(
-    chosen: WorkingSet, block: Block, residual: Floats, gap: float, goal: float, most_steps: float
+    chosen: WorkingSet, block: Floats, residual: Floats, gap: float, goal: float, most_steps: float
 ) -> int:
     """Bring the KKT gap from `gap` down to `goal`, changing `chosen.beta`. Returns the steps."""
-    beta, dtype = chosen.beta, block.values.dtype
-    state = aligned_empty((5, len(beta)), dtype.type)
-    rises, falls = beta < chosen.upper, beta > chosen.lower
-    for start, stop in pairwise(chosen.edges.tolist()):
-        # Measured from the worst violator and in gaps, residuals keep their digits in float32.
-        part = residual[start:stop]
-        origin = part[np.where(rises[start:stop], part, -np.inf).argmax()]
-        state[RESIDUAL, start:stop] = (part - origin) / gap
-    state[DIAGONAL], state[INDEX] = block.diagonal, np.arange(len(beta))
-    state[RISE], state[FALL] = np.where(rises, 0, -np.inf), np.where(falls, 0, -np.inf)
-    return take_steps(
-        *(block.values, block.line_of, *block.sources, state),
-        *(beta, chosen.lower, chosen.upper, chosen.edges),
-        *(gap, float(np.finfo(dtype).eps), goal / gap, int(most_steps)),
+    state = aligned_empty((5, len(block)), block.dtype.type)
+    state[DIAGONAL] = block.diagonal()
+    lines, variables = (
+        (block, np.arange(len(block) + 1)),
+        (chosen.beta, chosen.lower, chosen.upper, chosen.edges),
     )
+    return descend(lines, None, None, state, residual, variables, gap, goal, int(most_steps))

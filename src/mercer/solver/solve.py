@@ -31,12 +31,11 @@ def _solve_distinct(
     problem: Problem, gram: Gram, control: Control, guess: Floats | None
 ) -> Solution:
     solution = _optimise(problem, gram, control, guess)
-    swept = problem.without_dust(solution.beta)
-    if swept is None or solution.outcome is not Outcome.OPTIMAL:
+    if not solution.dusty.any() or solution.outcome is not Outcome.OPTIMAL:
         return solution
     # Dust would set the level at one end of its interval, where the middle is meant.
     left = replace(control, max_steps=control.max_steps - solution.steps)
-    again = _optimise(problem, gram, left, swept)
+    again = _optimise(problem, gram, left, problem.nearest_bounds(solution.beta, solution.dusty))
     again = replace(again, steps=solution.steps + again.steps)
     return again if again.outcome is Outcome.OPTIMAL else solution
 

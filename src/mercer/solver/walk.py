@@ -16,7 +16,7 @@ from mercer.runtime.memory import aligned_empty
 from mercer.runtime.threads import check_cancelled
 from mercer.solver.control import AIM, CLEAR_OF_NOISE, STRETCH_FROM, Control
 from mercer.solver.problem import DUST, Problem
-from mercer.solver.smo import DIAGONAL, INDEX, RESIDUAL, mark, take_steps
+from mercer.solver.smo import DIAGONAL, INDEX, RESIDUAL, mark, take_steps, work_of_step
 
 MOST_ROWS = 4500
 # A problem that needs more steps a variable than this needs the outer loop's other methods.
@@ -58,7 +58,7 @@ class Walk:
         self._target, self._scales, self._most_steps = problem.target, scales, control.max_steps
         bounds = (problem.lower + problem.upper).reshape(-1, problem.rows)
         self._bounds = (weights[:, None] * bounds).reshape(len(weights), -1)
-        self._rows, self._goal = problem.rows, control.tol * problem.unit(np.zeros(1))
+        self._rows, self._goal = problem.rows, control.tol * problem.unit
         cells = len(weights), len(scales)
         self._betas = np.empty((*cells, len(self._target)))
         self.levels, self.work = np.empty(cells), np.zeros(cells)
@@ -214,7 +214,7 @@ def _round(
     line_of[size], edges[1] = 0, size
 
     block, stored = buffer[: size**2].reshape(size, size), (matrix, chosen_rows, 1 / largest)
-    step_work = 60 + 0.4 * size
+    step_work = work_of_step(size, 4)
     taken = take_steps(
         *(block, line_of[: size + 1], None, stored, state, moved, lower, upper, edges),
         *(gap / largest, _ROUNDING, max(AIM * goal / gap, _ROUND)),

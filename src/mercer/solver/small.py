@@ -1,0 +1,172 @@
+"""Small problems, solved in float64 and judged without leaving compiled code."""
+
+import math
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+
+from mercer.gram.base import Stored
+from mercer.gram.tiles import Panels
+from mercer.runtime.arrays import Floats, Indices, Mask
+from mercer.runtime.jit import compiled, helper
+from mercer.runtime.memory import aligned_empty
+from mercer.solver.certificate import DUSTY, FALLS, LEVELS, RISES, Box, judge, middle, noise
+from mercer.solver.control import AIM, CLEAR_OF_NOISE, Control, goal_of
+from mercer.solver.newton import newton_work
+from mercer.solver.problem import unit_at
+from mercer.solver.smo import DIAGONAL, descend, work_of_step
+
+# A problem that needs more steps a variable than this needs the outer loop's other methods.
+_STEPS_A_VARIABLE = 12
+_MOST_PASSES = 4
+# SMO has mostly found which variables are free once it has cut the gap to this share.
+_FIRST_PASS = 1e-4
+# The lines of `figures`.
+GAP, NOISE, TOLERANCE, OBJECTIVE, DUALITY_GAP, STEPS, STATUS = range(7)
+# The last means that SMO has found the free variables, on which Newton's method would be faster.
+SOLVED, UNSOLVED, CREEPING = range(3)
+
+# SMO's state and block, β before a pass, the rows' norms, each line's place, and the edges.
+_Space: TypeAlias = tuple[Floats, Floats, Floats, Indices, Indices]
+
+
+@dataclass(frozen=True)
+class Problems:
+    """Problems end to end, each with the same number of groups.
+
+    Every group is padded to whole vectors, with variables whose bounds are both zero.
+    """
+
+    box: Box
+    diagonal: Floats
+    edges: Indices
+    totals: Floats  # (problem, group)
+    unit: float
+
+
+@dataclass(frozen=True)
+class Results:
+    figures: Floats  # (figure, problem)
+    groups: Floats  # (problem, line, group), as `judge` has them.
+
+    @property
+    def settled(self) -> Mask:
+        return np.asarray((self.figures[STATUS] == SOLVED) & ~self.groups[:, DUSTY].any(axis=1))
+
+
+def solve_small(
+    problems: Problems,
+    source: tuple[Panels | None, Stored | None],
+    beta: Floats,
+    residual: Floats,
+    control: Control,
+    polish: bool,
+) -> Results:
+    """Changes a feasible β and its residuals. Only a single problem can have panels."""
+    count, groups = problems.totals.shape
+    starts = problems.edges[::groups]
+    size = int((starts[1:] - starts[:-1]).max())
+    space = (
+        aligned_empty((size * (size + 5),), np.float64),  # Only lines that get made take up memory.
+        np.empty(size),
+        np.sqrt(np.abs(problems.diagonal)),
+        np.empty(size + 1, np.intp),
+        np.empty(groups + 1, np.intp),
+    )
+    results = Results(np.empty((7, count)), np.empty((count, 4, groups)))
+    given = problems.box, problems.diagonal, problems.edges, problems.totals
+    limits = float(control.tol), polish, float(problems.unit), float(control.max_steps)
+    _solve_each(*given, *source, beta, residual, limits, space, results.figures, results.groups)
+    return results
+
+
+@helper
+def _part_of(stored: Stored | None, first: int) -> Stored | None:
+    if stored is None:
+        return None
+    return stored[0], stored[1][first:], stored[2]
+
+
+@helper
+def _find_ends(
+    box: Box, edges: Indices, beta: Floats, residual: Floats, groups: Floats
+) -> tuple[float, int]:
+    """Sets each level to its interval's middle. Returns the KKT gap, and how many are free."""
+    gap, free = 0.0, 0
+    for k in range(len(edges) - 1):
+        rise, fall = -np.inf, np.inf
+        for v in range(edges[k], edges[k + 1]):
+            rises, falls = beta[v] < box[2][v], beta[v] > box[1][v]
+            rise = max(rise, residual[v] if rises else -np.inf)
+            fall = min(fall, residual[v] if falls else np.inf)
+            free += rises & falls
+        groups[RISES, k], groups[FALLS, k], groups[LEVELS, k] = rise, fall, middle(rise, fall)
+        gap = max(gap, rise - fall)
+    return gap, free
+
+
+@compiled
+def _solve_each(
+    whole_box: Box,
+    diagonal: Floats,
+    all_edges: Indices,
+    totals: Floats,
+    panels: Panels | None,
+    stored: Stored | None,
+    betas: Floats,
+    residuals: Floats,
+    limits: tuple[float, bool, float, float],
+    space: _Space,
+    figures: Floats,
+    all_groups: Floats,
+) -> None:
+    tol, polish, unit, most_steps = limits
+    buffer, before, all_norms, line_of, edges = space
+    for p in range(len(totals)):
+        first = all_edges[p * (len(edges) - 1)]
+        for k in range(len(edges)):
+            edges[k] = all_edges[p * (len(edges) - 1) + k] - first
+        size, groups = edges[-1], all_groups[p]
+        own = slice(first, first + size)
+        box = whole_box[0][own], whole_box[1][own], whole_box[2][own]
+        beta, residual, norms = betas[own], residuals[own], all_norms[own]
+        state = buffer[: 5 * size].reshape(5, size)
+        lines = buffer[5 * size : size * (size + 5)].reshape(size, size), line_of[: size + 1]
+        for v in range(size):
+            state[DIAGONAL, v], line_of[v] = diagonal[first + v], -1
+        line_of[size] = 0
+
+        step_work, steps, rounding, status = work_of_step(size, 8), 0, 0.0, UNSOLVED
+        most = min(_STEPS_A_VARIABLE * size + 200, most_steps)
+        for passes in range(_MOST_PASSES + 1):
+            gap, free = _find_ends(box, edges, beta, residual, groups)
+            rounding = max(rounding, noise(beta, box[0], norms))
+            goal = goal_of(tol, polish, unit_at(unit, groups[LEVELS]), rounding)
+            if passes == 1 and steps < most and steps + newton_work(free) / step_work < most_steps:
+                # SMO may go on for as long as Newton's method would take.
+                most, status = steps + newton_work(free) / step_work, CREEPING
+            if gap <= goal or steps >= math.floor(most) or passes == _MOST_PASSES:
+                break
+            for v in range(size):
+                before[v] = beta[v]
+            aim = AIM * goal if passes else max(AIM * goal, _FIRST_PASS * gap)
+            variables, source = (beta, box[1], box[2], edges), _part_of(stored, first)
+            steps += descend(
+                lines, panels, source, state, residual, variables, gap, aim, int(most - steps)
+            )
+            for v in range(size):
+                change = beta[v] - before[v]
+                if change != 0:
+                    line = lines[0][line_of[v]]
+                    for k in range(size):
+                        residual[k] -= change * line[k]
+
+        objective, duality_gap, feasible = judge(box, edges, totals[p], beta, residual, groups)
+        tolerance = tol * unit_at(unit, groups[LEVELS])
+        if gap <= goal:
+            trusted = feasible and max(gap, CLEAR_OF_NOISE * rounding) < tolerance
+            status = SOLVED if trusted else UNSOLVED
+        figures[GAP, p], figures[NOISE, p], figures[TOLERANCE, p] = gap, rounding, tolerance
+        figures[OBJECTIVE, p], figures[DUALITY_GAP, p] = objective, duality_gap
+        figures[STEPS, p], figures[STATUS, p] = steps, status
