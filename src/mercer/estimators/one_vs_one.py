@@ -1,6 +1,7 @@
 """Training one function for each pair of classes, and laying the results out as LIBSVM does."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -71,9 +72,13 @@ class OneVsOne:
         if (2 * sizes.max() <= SMALL or used) and needed <= most_bytes:
             self._blocks = PairBlocks(self._gram, self._members, MOST_DIRECT)
 
+    def _own(self, control: Control) -> Control:
+        """A small pair of a large fit is not polished."""
+        return control if len(self._gram) <= SMALL else replace(control, polish=False)
+
     def _train_small(self, batch: small_pairs.Batch, control: Control) -> None:
         """The pairs that it does not settle are left for `train`."""
-        if (found := batch.train(self._weights, control, self._seed)) is not None:
+        if (found := batch.train(self._weights, self._own(control), self._seed)) is not None:
             self._coefficients[found.places] = found.coefficients
             self._at_bound[found.places] = found.at_bound
             self.fits[found.pairs], self.sigmoids[:, found.pairs] = found.fits, found.sigmoids
@@ -95,7 +100,7 @@ class OneVsOne:
         gram = shared or self._gram.subset(rows)
         if self._seed is not None:  # The folds read what the whole model has cached.
             gram = with_cache(gram, control.cache_bytes)
-        arguments = gram, y, self._weights[rows], control
+        arguments = gram, y, self._weights[rows], self._own(control)
         fit = self._formulation.train(*arguments, start)
         if self._seed is not None:
             self.sigmoids[:, pair] = calibrate(*arguments, fit, self._seed)

@@ -87,11 +87,12 @@ def bounded_sums(
 
 
 def suits_float32(
-    formula: Formula, squared_norms: Floats, terms: Floats | int, diagonal: Floats
+    formula: Formula, squared_norms: Floats, shares: Floats, diagonal: Floats
 ) -> bool:
+    """`shares` are the rows' `roundings`."""
     sizes = squared_norms.max(), np.abs(diagonal).max(), abs(formula.scale)
     if not all(_SMALLEST < size < _LARGEST for size in sizes):
         return False
     if formula.map != EXP:
         return True
-    return bool(_UNIT * roundings(formula, squared_norms, terms).max() < _LARGEST_ERROR)
+    return bool(_UNIT * shares.max() < _LARGEST_ERROR)

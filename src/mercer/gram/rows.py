@@ -55,7 +55,7 @@ class Packed(NamedTuple):
 def pack(X: Matrix) -> Packed:
     if isinstance(X, np.ndarray):
         count, width = X.shape
-        values = np.require(X, requirements=["C", "A", "W"]).reshape(-1)
+        values = (X if X.flags.carray else X.copy()).reshape(-1)
         starts = np.arange(count + 1) * width
         return Packed(values, _NO_COLUMNS, starts, np.zeros(count), width, width, True)
     return _pack_sparse(

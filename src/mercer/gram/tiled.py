@@ -117,11 +117,11 @@ class TiledGram(Source):
                 packed = layout.pack(X)
 
         self.diagonal = _diagonal(formula, norms)
-        terms = _terms(packed)
-        single = suits_float32(formula, norms, terms, self.diagonal)
+        shares = roundings(formula, norms, _terms(packed))
+        single = suits_float32(formula, norms, shares, self.diagonal)
         self.precision = np.float32 if single else np.float64
         self.definite, self.entry_work = kernel.definite, sweep.entry_work(formula, packed)
-        typical = float(roundings(formula, norms, terms).mean())
+        typical = float(shares.sum()) / len(shares)
         self.frame = Frame(formula, layout, typical)
         self.rows = self.frame.rows(packed, norms)
 

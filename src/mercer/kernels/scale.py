@@ -28,7 +28,7 @@ def by_variance(X: Matrix, weights: Floats, pooled: bool = True) -> float:
     mean = _total(_pooled_mean if pooled else _means, X, weights)
     spread = _total(partial(_squares, mean), X, weights)
     # The mean of equal entries can be off by a rounding, which is no variance.
-    tiny = spread <= 1e-24 * X.shape[1] * np.mean(mean**2)
+    tiny = spread <= 1e-24 * X.shape[1] * np.square(mean).max()
     return _inverse(0 if tiny and not _total(_varies, X, weights) else spread)
 
 
@@ -39,7 +39,7 @@ def _means(X: Matrix, weights: Floats) -> Any:
 def _pooled_mean(X: Matrix, weights: Floats) -> Any:
     if sp.issparse(X):  # No array of columns, of which there may be billions.
         return weights.repeat(np.diff(X.indptr)) @ X.data / X.shape[1]
-    return (weights @ X).mean()
+    return (weights @ X).sum() / X.shape[1]
 
 
 def _varies(X: Matrix, weights: Floats) -> Any:

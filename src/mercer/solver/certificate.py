@@ -92,7 +92,7 @@ def judge(
     objective = duality_gap = mass = 0.0
     feasible, size = True, math.inf
     for v in range(len(beta)):
-        mass, size = mass + abs(beta[v]), min(size, abs(target[v]))
+        mass, size = mass + abs(beta[v]), min(size, abs(target[v]) if target[v] else math.inf)
     for k in range(len(totals)):
         free, on_margin, total, deepest = 0, 0.0, 0.0, 0.0
         for v in range(edges[k], edges[k + 1]):
@@ -101,7 +101,7 @@ def judge(
             total, deepest, feasible = total + beta[v], max(deepest, depth), feasible and depth >= 0
         level = on_margin / free if free else middle(groups[RISES, k], groups[FALLS, k])
         # So that rounding breaks no tie in a symmetric problem.
-        level = 0.0 if abs(level) <= POLISHED * size else level
+        level = 0.0 if abs(level) <= POLISHED * size < math.inf else level
         groups[LEVELS, k], groups[DUSTY, k] = level, 0 < deepest <= DUST * mass
         feasible = feasible and abs(total - totals[k]) <= 1e-9 * mass
         # With the level taken out, neither figure is a small difference of large sums.

@@ -16,7 +16,7 @@ from mercer.solver.problem import Problem
 from mercer.solver.smo import padded, work_of_step
 
 MOST_DIRECT = 2048  # Variables.
-_MOST_ATTEMPTS = 3
+_MOST_ATTEMPTS = 4
 _DEAREST_BLOCK = 1e6  # Work.
 
 
@@ -38,6 +38,7 @@ def solve_directly(
     )
     one = small.Problems(box, gram.diagonal[rows], edges, np.array([problem.totals]), problem.unit)
     residual, steps = _less_product(problem, gram, problem.target, beta), 0
+    last_gap = np.inf
     for _ in range(_MOST_ATTEMPTS):
         own, own_residual = beta[variables] * real, residual[variables]
         left = replace(control, max_steps=control.max_steps - steps) if steps else control
@@ -54,8 +55,9 @@ def solve_directly(
             found = groups[LEVELS], Ends(groups[RISES], groups[FALLS]), groups[DUSTY] > 0
             figures = objective, duality_gap, noise, tolerance, steps
             return Solution(beta, *found, *figures, Outcome.OPTIMAL)
-        if status != small.CREEPING:
+        if status != small.CREEPING or gap > last_gap / 2:
             break
+        last_gap = gap
         free, before, residual = problem.free(beta), beta.copy(), own_residual[real]
         beta[free] = newton(problem, gram, beta, free, residual[free])
         residual = _less_product(problem, gram, residual, beta - before)

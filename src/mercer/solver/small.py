@@ -17,9 +17,10 @@ from mercer.solver.newton import newton_work
 from mercer.solver.problem import unit_at
 from mercer.solver.smo import DIAGONAL, descend, work_of_step
 
-# A problem that needs more steps a variable than this needs the outer loop's other methods.
-_STEPS_A_VARIABLE = 12
+# SMO gets this many steps a variable, and then as long again as Newton's method would take.
+_FIRST_STEPS = 2
 _MOST_PASSES = 4
+_LONGEST_CALL = 3e7  # Work.
 # SMO has mostly found which variables are free once it has cut the gap to this share.
 _FIRST_PASS = 1e-4
 # The lines of `figures`.
@@ -138,22 +139,23 @@ def _solve_each(
         line_of[size] = 0
 
         step_work, steps, rounding, status = work_of_step(size, 8), 0, 0.0, UNSOLVED
-        most = min(_STEPS_A_VARIABLE * size + 200, most_steps)
+        allowed = min(most_steps, max(_FIRST_STEPS * size, newton_work(0) / step_work))
         for passes in range(_MOST_PASSES + 1):
             gap, free = _find_ends(box, edges, beta, residual, groups)
             rounding = max(rounding, noise(beta, box[0], norms))
             goal = goal_of(tol, polish, unit_at(unit, groups[LEVELS]), rounding)
-            if passes == 1 and steps < most and steps + newton_work(free) / step_work < most_steps:
-                # SMO may go on for as long as Newton's method would take.
-                most, status = steps + newton_work(free) / step_work, CREEPING
-            if gap <= goal or steps >= math.floor(most) or passes == _MOST_PASSES:
+            if passes == 1:
+                allowed = steps + min(newton_work(free), _LONGEST_CALL) / step_work
+                status = CREEPING if allowed < most_steps else UNSOLVED
+                allowed = min(allowed, most_steps)
+            if gap <= goal or steps >= math.floor(allowed) or passes == _MOST_PASSES:
                 break
             for v in range(size):
                 before[v] = beta[v]
             aim = AIM * goal if passes else max(AIM * goal, _FIRST_PASS * gap)
             variables, source = (beta, box[1], box[2], edges), _part_of(stored, first)
             steps += descend(
-                lines, panels, source, state, residual, variables, gap, aim, int(most - steps)
+                lines, panels, source, state, residual, variables, gap, aim, int(allowed - steps)
             )
             for v in range(size):
                 change = beta[v] - before[v]
