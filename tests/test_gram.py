@@ -88,3 +88,18 @@ def test_copies_are_rows_with_the_same_values_and_tag(X):
     ids, tags = np.array([3, 5, 3, 3, 5, 9]), np.array([1.0, 1, -1, 1, 1, 1])
     gram = TiledGram(Gaussian(1), X[ids])
     assert_array_equal(gram.first_copies(np.arange(6), tags), [0, 1, 2, 0, 1, 5])
+
+
+@pytest.mark.parametrize("container", [np.asarray, sp.csr_array])
+def test_many_points_are_taken_in_strips(container):
+    random = np.random.default_rng(0)
+    X = random.normal(size=(9000, 40)) * (
+        random.random((9000, 40)) < 0.3 + (container is np.asarray)
+    )
+    rows, points, weights = (
+        np.arange(600),
+        random.permutation(9000)[:8000],
+        random.normal(size=8000),
+    )
+    sums, _ = TiledGram(Gaussian(0.02), container(X)).product(rows, points, weights, np.float64)
+    assert np.allclose(sums, Gaussian(0.02)(X[rows], X[points]) @ weights, rtol=1e-10, atol=1e-10)

@@ -13,6 +13,7 @@ from reference import kernel_matrix, kkt_gap
 from sklearn.exceptions import ConvergenceWarning
 from toys import ESTIMATORS, column, output, problem_for
 
+import mercer
 from mercer import SVC, SVR, NuSVC, NuSVR, OneClassSVM
 
 KERNELS = [
@@ -197,3 +198,25 @@ def test_translation_changes_nothing(options, rows):
     model, moved = SVC(tol=1e-9, **options), np.add(X, [1e5, -3, 0, 40])
     expected = model.fit(X, y).decision_function(X)
     assert_allclose(model.fit(moved, y).decision_function(moved), expected, atol=1e-6)
+
+
+@pytest.mark.parametrize("kernel", ["rbf", "linear"])
+def test_many_small_classes_get_the_models_of_their_pairs(kernel):
+    """Such pairs are solved in batches, here in several, beside one class too large for that."""
+    random = np.random.default_rng(0)
+    y = random.permutation(np.append(random.integers(40, size=1200), np.full(300, 7)))
+    X, weights = random.normal(size=(1500, 5)) + np.sin(np.outer(y, range(5))), 1 + y % 3 * 0.5
+    weights[(y == 3) | (random.random(1500) < 0.1)] = 0
+    options = {"kernel": kernel, "gamma": 0.2, "C": 3, "tol": 1e-8}
+    model = mercer.SVC(**options, decision_function_shape="ovo").fit(X, y, weights)
+    decisions, pairs = model.decision_function(X[:20]), np.column_stack(np.triu_indices(40, 1))
+    for number in range(0, len(pairs), 13):
+        if 3 not in pairs[number]:
+            own = np.isin(y, pairs[number])
+            alone = mercer.SVC(**options).fit(X[own], y[own], weights[own])
+            assert np.allclose(decisions[:, number], -alone.decision_function(X[:20]), atol=1e-5)
+            objectives = (
+                model.certificate_.dual_objective[number],
+                *alone.certificate_.dual_objective,
+            )
+            assert objectives[0] == pytest.approx(objectives[1])

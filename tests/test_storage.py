@@ -185,7 +185,10 @@ def test_version_1_files_still_open(case):
     """Never write these files again: they stand for the models that users have stored."""
     model = mercer.load(FIXTURES / case["file"])
     X = sp.csr_array(case["rows"]) if case.get("sparse") else case["rows"]
-    assert model.predict(X).tolist() == pytest.approx(case["predict"], rel=1e-9)
-    for method in case.keys() & {"decision_function", "predict_proba"}:
-        assert_allclose(getattr(model, method)(X), case[method], rtol=1e-9)
+    for method in case.keys() & {"predict", "decision_function", "predict_proba"}:
+        found = getattr(model, method)(X)
+        if found.dtype.kind == "f":  # Processors differ in their rounding.
+            assert_allclose(found, case[method], rtol=1e-9)
+        else:
+            assert found.tolist() == case[method]
     assert mercer.inspect(model).converged

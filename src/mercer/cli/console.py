@@ -1,5 +1,6 @@
 """What every command shares: one line for a mistake or a warning, JSON, and progress."""
 
+import functools
 import io
 import json
 import math
@@ -79,7 +80,9 @@ class Command(click.Command):
                 stream.reconfigure(errors="backslashreplace")
         try:
             with warnings.catch_warnings():
-                warnings.showwarning = lambda text, *_, **__: say(f"Warning: {text}", err=True)
+                # Each fold of a search may give the same warning.
+                once = functools.cache(lambda text: say(f"Warning: {text}", err=True))
+                warnings.showwarning = lambda text, *_, **__: once(str(text))
                 options["standalone_mode"] = False
                 sys.exit(super().main(*arguments, **options))
         except click.Abort:

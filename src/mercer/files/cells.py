@@ -75,4 +75,4 @@ def category_key(text: str) -> str:
 
 def name_key(name: str) -> str:
     """The same for "Body mass (g)" and "body_mass_g"."""
-    return re.sub(r"[\s_.()-]+", "", unicodedata.normalize("NFKC", name).casefold())
+    return re.sub(r"[\s_.()'-]+", "", unicodedata.normalize("NFKC", name).casefold())

@@ -17,7 +17,7 @@ from mercer.solver.newton import newton_work
 from mercer.solver.problem import unit_at
 from mercer.solver.smo import DIAGONAL, descend, work_of_step
 
-# SMO gets this many steps a variable, and then as long again as Newton's method would take.
+# SMO gets this many steps a variable, and then may creep for as long as Newton's method would take.
 _FIRST_STEPS = 2
 _MOST_PASSES = 4
 _LONGEST_CALL = 3e7  # Work.
@@ -145,8 +145,9 @@ def _solve_each(
             rounding = max(rounding, noise(beta, box[0], norms))
             goal = goal_of(tol, polish, unit_at(unit, groups[LEVELS]), rounding)
             if passes == 1:
-                allowed = steps + min(newton_work(free), _LONGEST_CALL) / step_work
-                status = CREEPING if allowed < most_steps else UNSOLVED
+                spent = steps if steps < math.floor(allowed) else 0  # Those that met their aim.
+                allowed = spent + min(newton_work(free), _LONGEST_CALL) / step_work
+                status = CREEPING if max(steps, allowed) < most_steps else UNSOLVED
                 allowed = min(allowed, most_steps)
             if gap <= goal or steps >= math.floor(allowed) or passes == _MOST_PASSES:
                 break

@@ -76,7 +76,7 @@ def prepare(
     kinds = {table.column(column): kind for kind, columns in given for column in _as_list(columns)}
     task = task or {CATEGORY: "classify", NUMBER: "regress"}.get(kinds.get(name or "", ""))
 
-    table = _without_margins(table, notes)
+    table = without_margins(table, notes)
     found, y = None, np.zeros(len(table))
     if name is not None:
         found = Target.of(table, name, task, markers)
@@ -93,7 +93,7 @@ def _as_list(given: Any) -> list[Any]:
     return [given] if isinstance(given, str | int) else list(given)
 
 
-def _without_margins(table: Table, notes: list[str]) -> Table:
+def without_margins(table: Table, notes: list[str]) -> Table:
     """At a sheet's top and foot, some rows are no data: units, a remark, the totals."""
     if table.sparse is not None:
         return table

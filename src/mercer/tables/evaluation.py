@@ -8,7 +8,7 @@ import numpy as np
 from mercer.files.table import Table, counted, listed
 from mercer.runtime.arrays import Floats
 from mercer.runtime.text import aligned
-from mercer.tables.dataset import Column
+from mercer.tables.dataset import Column, without_margins
 from mercer.tables.model import TableModel
 from mercer.tables.schema import Findings
 from mercer.tables.vocabulary import respelling_note
@@ -93,8 +93,10 @@ def target_column(model: TableModel, table: Table, given: Column | None = None) 
 def evaluate(model: TableModel, table: Any, target: Column | None = None) -> Evaluation:
     """`target` is for a table in which that column has another name."""
     table, findings = model.table(table), Findings()
+    table = without_margins(table, notes := list(table.notes))
     outputs = model.outputs(model.transform(table, findings))
-    notes, name = [*table.notes, *findings.notes()], target_column(model, table, target)
+    notes += findings.notes()
+    name = target_column(model, table, target)
     if model.task_ == "novelty":
         return _novelty(table, name, outputs == 0, notes)
     assert model.target_ is not None

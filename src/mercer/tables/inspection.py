@@ -1,5 +1,6 @@
 """What a fitted model is: its kernel, functions, support vectors and certificate."""
 
+import math
 from dataclasses import dataclass
 from itertools import combinations
 from typing import Any
@@ -83,7 +84,8 @@ class Inspection:
     @property
     def verdict(self) -> str:
         certified = "Certified" if self.converged else "NOT certified"
-        return f"{certified} optimal: the KKT gap is {self.kkt_gap:.2g}."
+        local = " locally (the kernel is indefinite)" * math.isnan(self.functions[0].duality_gap)
+        return f"{certified} optimal{local}: the KKT gap is {self.kkt_gap:.2g}."
 
     def __str__(self) -> str:
         return self.report()
