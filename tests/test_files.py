@@ -111,6 +111,11 @@ def test_a_wide_table_is_read_as_a_narrow_one(tmp_path):
     )
 
 
+def test_a_label_that_is_the_targets_name_is_no_header(tmp_path):
+    rows = [[k, k / 4, "fraud" if k == 7 else "fine"] for k in range(20)]
+    assert len(prepare(write(tmp_path / "a.csv", [["", "sum", "fraud"], *rows]), "fraud").y) == 20
+
+
 def test_columns_named_by_numbers(tmp_path):
     table = read_table(
         write(tmp_path / "a.csv", [[0, 1, 2], *([k / 4, k % 3, 1] for k in range(9))])

@@ -87,10 +87,12 @@ class _Grid:
         keys = {cells.name_key(name) for name in names}
         rows = range(min(len(self.rows), _MOST_TITLE_ROWS))
         hits = [len(keys & {cells.name_key(self.rows[r][k]) for k in self._words(r)}) for r in rows]
-        # A title may be just the target's name.
-        wide = self.filled.sum(axis=1)[: len(hits)]
-        best = int(np.lexsort((-wide, -np.array(hits)))[0])
-        return best if hits[best] and hits.count(hits[best]) <= 2 else None
+        found = [row for row in rows if hits[row] == max(hits) > 0]
+        if not 0 < len(found) <= 2:
+            return None
+        # A title may be just the target's name, and so may a label.
+        widths = self.filled[found].sum(axis=1)
+        return found[int((2 * widths > widths.max()).argmax())]
 
     def _words(self, row: int) -> list[int]:
         return np.flatnonzero(self.word[row]).tolist()

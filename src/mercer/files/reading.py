@@ -103,7 +103,8 @@ def _text(path: FileName, dialect: Dialect, expected: Collection[str]) -> Iterat
         head = file.readlines(_SAMPLE_CELLS)
         head += islice(file, max(0, 20 - len(head)))
         lines, sample = chain(head, file), head[:_SAMPLE_ROWS]
-        if streams.format_suffix(path) in _SPARSE or sparse_text.looks_sparse(sample):
+        sparse = streams.format_suffix(path) in _SPARSE or sparse_text.looks_sparse(sample)
+        if sparse and not dialect.delimiter:
             for rows in sparse_text.read_batches(lines, path):
                 frame = pl.DataFrame({LABEL: rows.heads})
                 yield Table(frame, rows.lines, unit="line", sparse=rows.X)

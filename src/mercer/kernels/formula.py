@@ -28,6 +28,8 @@ class Formula(NamedTuple):
     def mapped(self, argument: Array, xp: Any) -> Array:
         """The map alone, in the array library `xp`."""
         if self.map == POWER:
+            if self.degree in (3, 4):  # NumPy is fast only up to squares.
+                return argument**2 * argument ** (self.degree - 2)
             return argument**self.degree
         return xp.exp(argument) if self.map == EXP else xp.tanh(argument)
 

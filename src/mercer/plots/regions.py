@@ -118,8 +118,9 @@ def kernels(
         with warnings.catch_warnings(action="ignore", category=GridEdgeWarning):
             svm.fit(scaler.transform(points.X), y)
         score = f": {svm.best_score_:.1%} cross-validated" if folds > 1 else ""
-        remark = "\nfitted to a projection" * bool(seen.remark)
-        _draw(Scene(points, svm, scaler.transform), view, panel, name + score + remark, not k)
+        # A projection has seen the labels, which would flatter the score.
+        score = ", on a projection" if seen.remark else score
+        _draw(Scene(points, svm, scaler.transform), view, panel, name + score, not k)
         panel.set_ylabel("" if k else panel.get_ylabel())
     return ax
 
