@@ -5,6 +5,7 @@ from typing import Any
 import click
 from click import option
 
+import mercer
 from mercer.cli import options
 from mercer.cli.console import on_terminal, say, say_json, working
 
@@ -50,8 +51,6 @@ def fit(data: str, output: str, as_json: bool, **given: Any) -> None:
     require_writable(output, [data])
     with working("Reading"):
         table = options.read(data, given)
-        import mercer
-
         model = mercer.TableModel(**given, verbose=on_terminal())
     mercer.save(model.fit(table), output)
     inspection = mercer.inspect(model)

@@ -28,7 +28,7 @@ reading = together(
     option("--delimiter", metavar="CHAR", help='Between cells, or "tab". [default: found]'),
     option("--decimal", type=click.Choice(".,"), help="The decimal mark. [default: found]"),
     option("--header/--no-header", default=None, help="Whether it has one. [default: found]"),
-    option("--sheet", metavar="NAME", help="Of a workbook. [default: the first]"),
+    option("--sheet", metavar="NAME", help="Of a workbook. [default: found]"),
 )
 
 columns = together(

@@ -9,13 +9,12 @@ from mercer.cluster.part import Part, stacked
 from mercer.cluster.rows import ClusterRows
 from mercer.gram.base import Expansion, Extension, Source
 from mercer.gram.build import gram_of
-from mercer.gram.rows import Layout
+from mercer.gram.rows import Layout, sampled
 from mercer.kernels.algebra import Kernel
 from mercer.kernels.standard import Linear
 from mercer.runtime.arrays import Floats, Indices, Matrix, Precision
 from mercer.runtime.threads import spans
 
-_SAMPLE_ROWS = 101
 _SMALLEST_SET, _LARGEST_SET = 1984, 4032  # Each round costs two round trips.
 # A worker cannot be interrupted, so no call gives it more work than this.
 _LONGEST_CALL = 5e8
@@ -44,8 +43,8 @@ class ClusterGram(Source):
         self._origin = None
         self._held: _Held | None = None
         if centred and isinstance(kernel, Linear):  # Every part has to use the same centre.
-            layout = Layout.of(X[self._ids[:: -(-X.shape[0] // _SAMPLE_ROWS)]], centred=True)
-            self._origin = layout.unpack(layout.centre[None], X.shape[1])
+            sample = X[self._ids[sampled(X.shape[0])]]
+            self._origin = Layout.of(sample, centred=True).origin(X.shape[1])
         diagonals, precisions, works = zip(*X.prepare(kernel, self._origin), strict=True)
         starts = np.zeros(max(X.parts) + 1, int)
         starts[X.parts] = np.cumsum([0, *map(len, diagonals[:-1])])

@@ -13,7 +13,7 @@ from mercer.gram.base import Gram
 from mercer.runtime.arrays import Floats, Mask
 from mercer.solver.certificate import Solution
 from mercer.solver.control import STRETCH_FROM, Control, Outcome
-from mercer.solver.problem import MARGIN, Problem
+from mercer.solver.problem import MARGIN, Problem, margin_of
 from mercer.solver.solve import solve
 
 # In place of C = ∞: past this value of β·K, float64 no longer resolves the decision function.
@@ -151,7 +151,7 @@ class NuClassification(Formulation):
         return replace(problem, unit=MARGIN)
 
     def read(self, problem: Problem, solution: Solution, y: Floats) -> tuple[float, float]:
-        margin, doubt = _margin(solution.levels), max(solution.ends.gap, solution.noise)
+        margin, doubt = margin_of(solution.levels), max(solution.ends.gap, solution.noise)
         if solution.outcome in (Outcome.MAX_STEPS, Outcome.DEADLINE):
             margin = max(margin, doubt)  # Cut short, it may not have found its margin yet.
         elif margin <= 100 * solution.noise or (
@@ -162,10 +162,6 @@ class NuClassification(Formulation):
                 "than that with this kernel. Raise nu, or use a more flexible kernel."
             )
         return float(solution.levels.mean()), margin
-
-
-def _margin(levels: Floats) -> float:
-    return float(levels[1] - levels[0]) / 2
 
 
 @dataclass(frozen=True)

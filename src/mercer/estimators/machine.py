@@ -65,9 +65,8 @@ class Machine:
         count = count_rows(X) if rows is None else len(rows)
         numbers = 4 * len(self.intercepts) + (X.shape[1] if _is_table(X) else 0)
         most = max(1, _CHUNK_NUMBERS // numbers)
-        if (
-            self.expansion.row_work < _PASSES_WORK * numbers
-        ):  # Then the copies had better be cached.
+        # With few kernel values a row, its copies matter more, and had better stay in the cache.
+        if self.expansion.row_work < _PASSES_WORK * numbers:
             most = min(most, max(_FEWEST_ROWS, _CACHED_NUMBERS // numbers))
         chunks = spans(count, min(task_size(count, self.expansion.row_work, _CHUNK_ROWS), most))
 
@@ -116,8 +115,7 @@ class Machine:
         """Where a linear model's coordinates start, as a sparse row."""
         if not isinstance(self.expansion, LinearExpansion):
             return None
-        layout = self.expansion.layout
-        return layout.unpack(layout.centre[None], features)
+        return self.expansion.layout.origin(features)
 
 
 def _is_table(X: Any) -> bool:

@@ -16,7 +16,7 @@ from mercer.solver.control import SMALL, Control
 FOLDS = 3
 # The held-out decisions only place a sigmoid of two parameters, so the folds need no tighter
 # tolerance than this, and stop once this many rows of each class have been held out.
-FOLD_TOL, _ENOUGH_ROWS = 0.05, 200
+_FOLD_TOL, _ENOUGH_ROWS = 0.05, 200
 _LEAST_PROBABILITY = 1e-7
 
 
@@ -30,6 +30,10 @@ def calibrate(
         held = _cross_validate(gram, y, weights, control, fit, seed, decisions)
         decisions, y, weights = decisions[held], y[held], weights[held]
     return fit_sigmoid(decisions, y, weights)
+
+
+def for_folds(control: Control) -> Control:
+    return replace(control, tol=max(control.tol, _FOLD_TOL), polish=False, report=None)
 
 
 def _decisions(gram: Gram, rows: Indices, trained: Indices, fit: Fit) -> Floats:
@@ -57,7 +61,7 @@ def _cross_validate(
     Leaving out a row that is no support vector changes nothing, so one far from the margin already
     has its held-out decision. Only the nearest rows are refitted, starting from the whole model.
     """
-    control = replace(control, tol=max(control.tol, FOLD_TOL), polish=False, report=None)
+    control = for_folds(control)
     random = np.random.default_rng(seed)
     fold_of, near = np.empty(len(y), int), np.zeros(len(y), bool)
     for sign in 1, -1:

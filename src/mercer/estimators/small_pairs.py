@@ -3,8 +3,8 @@
 import math
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from itertools import combinations_with_replacement, pairwise
+from dataclasses import dataclass
+from itertools import combinations_with_replacement
 
 import numpy as np
 
@@ -66,8 +66,7 @@ def batches(model: Formulation, gram: Gram, members: Sequence[Indices]) -> list[
         return []
     group_of = sizes[few].cumsum() // _GROUP_ROWS
     classes = [few[group_of == group] for group in range(group_of[-1] + 1)]
-    rows = [np.concatenate([members[k] for k in own]) for own in classes if len(own)]
-    classes = [own for own in classes if len(own)]
+    rows = [np.concatenate([members[k] for k in own]) for own in classes]
     groups = _Groups(model.C, members, classes, rows, PairBlocks(gram, rows, 4 * _GROUP_ROWS))
     both = combinations_with_replacement(range(len(rows)), 2)
     return [Batch(groups, a, b) for a, b in both if a < b or len(classes[a]) > 1]
@@ -120,7 +119,7 @@ class Batch:
             fold_of = np.where(enough.repeat(np.diff(edges)), folds[places], -1)
             pairs.hold_out(bounds, fold_of, control, decisions)
             own_weights, counts = weights[rows][places], (sizes[first] + sizes[second]).tolist()
-            for k, (start, _) in enumerate(pairwise(edges.tolist())):
+            for k, start in enumerate(edges[:-1].tolist()):
                 own = slice(start, start + counts[k])
                 sigmoids[:, k] = probability.fit_sigmoid(decisions[own], y[own], own_weights[own])
 
@@ -166,7 +165,7 @@ class _Pairs:
         self, bounds: Floats, fold_of: Indices, control: Control, decisions: Floats
     ) -> None:
         """Replace the decisions of each fold's rows with those of a fit without them."""
-        control = replace(control, tol=max(control.tol, probability.FOLD_TOL), polish=False)
+        control = probability.for_folds(control)
         for fold in range(probability.FOLDS):
             held = fold_of == fold
             decisions[held] = self.solve(bounds * ~held, control)[1][held]

@@ -10,7 +10,6 @@ import numpy as np
 import polars as pl
 
 from mercer.files import cells
-from mercer.files.table import require_few_columns
 
 Row = list[str]
 
@@ -49,7 +48,6 @@ def find_layout(
     rows: Sequence[Row], header: bool | None, expected: Collection[str], source: object
 ) -> Layout:
     """From the first rows that are not blank. A row with `expected` names is the header."""
-    require_few_columns(max(map(len, rows)), source)
     grid = _Grid(rows)
     named = None if header is False else grid.row_with(expected)
     start = grid.start() if named is None else named

@@ -53,7 +53,7 @@ def read_table(path: FileName, *, expected: Collection[str] = (), **dialect: Any
     encoding : str, default UTF-8.
     delimiter, decimal : characters, by default found from the file.
     header : bool, by default found from the file. Without one, the names are column1, column2, ...
-    sheet : a workbook's sheet, by default the first that is not empty.
+    sheet : a workbook's sheet, by default the first with an expected name, or else with a table.
     """
     return Table.join(list(read_batches(path, expected=expected, **dialect)))
 

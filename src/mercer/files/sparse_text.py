@@ -38,7 +38,7 @@ def _content(line: str) -> str:
 
 def looks_sparse(lines: Iterable[str]) -> bool:
     rows = [row for row in map(_content, lines) if row]
-    return 2 * sum(":" in row and bool(_ROW.fullmatch(row)) for row in rows) > len(rows) / 5
+    return 10 * sum(":" in row and bool(_ROW.fullmatch(row)) for row in rows) > len(rows)
 
 
 def read_batches(

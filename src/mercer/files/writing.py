@@ -1,5 +1,6 @@
 """Writing a table, a batch at a time, in the format that its name asks for."""
 
+import shutil
 import tempfile
 from collections.abc import Iterable
 from pathlib import Path
@@ -69,4 +70,4 @@ def _parquet(file: IO[bytes], frames: Iterable[pl.DataFrame]) -> None:
         whole = Path(folder, "whole.parquet")
         pl.scan_parquet(parts, glob=False).sink_parquet(whole)
         with whole.open("rb") as joined:
-            file.writelines(iter(lambda: joined.read(2**20), b""))
+            shutil.copyfileobj(joined, file)

@@ -110,7 +110,10 @@ class _DeviceExpansion:
 
     def sums(self, X: Matrix, precision: Precision) -> tuple[Floats, Floats | None]:
         tuned, device = self._tuned, self._tiles.device
-        rows, row_ids = DeviceRows(device, tuned.extension.rows(X)), device.xp.arange(X.shape[0])
+        rows, row_ids = (
+            DeviceRows(device, tuned.extension.frame.pack(X)),
+            device.xp.arange(X.shape[0]),
+        )
         point_ids, precision = (
             np.arange(tuned.weights.shape[1]),
             precision if self._single else np.float64,

@@ -96,7 +96,7 @@ class Layout:
         The centre is the median. It is zero in a column that is mostly empty, so centring fills
         nothing in, and it empties a column that mostly holds one other value.
         """
-        sample = X[:: -(-X.shape[0] // _SAMPLE_ROWS)]
+        sample = X[sampled(X.shape[0])]
         count, width = sample.shape
         kept = None
         if isinstance(X, np.ndarray):
@@ -121,6 +121,10 @@ class Layout:
         kept = np.union1d(self.kept, origin.indices)
         return Layout(self.dense, _renumber(origin, kept).toarray()[0], kept)
 
+    def origin(self, width: int) -> Matrix:
+        """The centre, as `about` takes it."""
+        return self.unpack(self.centre[None], width)
+
     def unpack(self, X: Floats, width: int) -> Matrix:
         """Rows over the kept columns, as sparse ones over all."""
         rows = sp.csr_array(X)
@@ -144,6 +148,11 @@ class Layout:
             repeated = np.tile(self.centre[moved], count), np.tile(moved, count)
             X = X - sp.csr_array((*repeated, np.arange(count + 1) * len(moved)), X.shape)
         return pack(X)
+
+
+def sampled(count: int) -> slice:
+    """The rows by which a layout is chosen."""
+    return slice(None, None, -(-count // _SAMPLE_ROWS))
 
 
 def _median(sample: Floats) -> Floats:

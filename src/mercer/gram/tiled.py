@@ -194,15 +194,12 @@ class TiledExtension:
         packed = self.points.double
         return len(packed.offsets) * sweep.entry_work(self.frame.formula, packed) + packed.longest
 
-    def rows(self, X: Matrix) -> Rows:
-        return self.frame.pack(X)
-
     def values(self, X: Matrix) -> Floats:
         formula, points = self.frame.formula, self.points.double
         if X.shape[0] == 1 and formula.base == DOT:
             return self._one_row(self.frame.layout.pack(X))[:, None]
         row_ids, point_ids = np.arange(X.shape[0]), np.arange(len(points.offsets))
-        block, rows = np.empty((len(point_ids), len(row_ids))), self.rows(X).double
+        block, rows = np.empty((len(point_ids), len(row_ids))), self.frame.pack(X).double
         if len(row_ids) == 1:  # Along a panel it would leave all lanes but one idle.
             sweep.fill(formula, block.reshape(1, -1), points, point_ids, rows, row_ids)
         else:
@@ -250,5 +247,5 @@ class TiledExpansion:
             return sums, None
         row_ids, point_ids = np.arange(X.shape[0]), np.arange(self.weights.shape[1])
         precision = np.float64 if self.precision is np.float64 else precision
-        rows = self.extension.rows(X)
+        rows = frame.pack(X)
         return frame.sums(rows, row_ids, points, point_ids, self.weights, self.segments, precision)

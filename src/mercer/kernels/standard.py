@@ -207,6 +207,12 @@ NAMED: dict[str, type[Elementwise]] = {
     "chi2": ChiSquared,
     "sigmoid": Sigmoid,
 }
+TEXTBOOK: dict[str, Kernel] = {
+    "linear": Linear(),
+    "quadratic": Polynomial(2),
+    "cubic": Polynomial(3),
+    "Gaussian": Gaussian(),
+}
 
 
 def from_name(

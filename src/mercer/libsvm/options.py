@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from mercer.estimators import formulations as models
+from mercer.kernels import standard
 from mercer.runtime.rules import FINITE, NOT_NEGATIVE, POSITIVE, Rule, real, whole
 
 SVM_TYPES = "c_svc", "nu_svc", "one_class", "epsilon_svr", "nu_svr"
@@ -15,7 +16,7 @@ _TYPE: Rule = whole(lambda value: 0 <= value <= 4), "a number from 0 to 4"
 _FLAGS: dict[str, tuple[str, Rule]] = {
     "svm_type": ("-s", _TYPE),
     "kernel_type": ("-t", _TYPE),
-    "degree": ("-d", (whole(lambda value: value >= 0), "a whole number, 0 or more")),
+    "degree": ("-d", standard.RULES["degree"]),
     "gamma": ("-g", NOT_NEGATIVE),
     "coef0": ("-r", FINITE),
     "C": ("-c", (real(lambda value: value > 0), "a number above 0")),

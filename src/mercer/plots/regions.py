@@ -12,7 +12,7 @@ from sklearn.model_selection import StratifiedKFold
 from sklearn.preprocessing import StandardScaler
 
 from mercer.estimators.classifiers import SVC
-from mercer.kernels.standard import Gaussian, Linear, Polynomial
+from mercer.kernels.standard import TEXTBOOK
 from mercer.plots import style
 from mercer.plots.scene import Points, Scene
 from mercer.plots.views import View, plane
@@ -21,12 +21,6 @@ from mercer.selection.estimators import SVCCV
 from mercer.selection.grid import GridEdgeWarning
 
 _GRID, _MOST_NUMBERS = 240, 2**25
-_KERNELS = {
-    "linear": Linear(),
-    "quadratic": Polynomial(2),
-    "cubic": Polynomial(3),
-    "Gaussian": Gaussian(),
-}
 
 
 def boundary(model: Any, X: Any, y: Any = None, *, features: Any = None, ax: Any = None) -> Any:
@@ -98,7 +92,7 @@ def kernels(
     `kernels` is a list or a dict by name, and `ax` has an entry for each. Past two columns, the
     models are fitted to the two `features`, or else to a projection.
     """
-    named = kernels or _KERNELS
+    named = kernels or TEXTBOOK
     named = named if isinstance(named, Mapping) else {str(kernel): kernel for kernel in named}
     points = Points.of_classes(X, y, features, **options)
     seen = plane(points, None)

@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 from sklearn.base import is_regressor
 
-from mercer.kernels.rows import dense
 from mercer.plots import style
 from mercer.plots.scene import Scene
 from mercer.plots.views import slice_along
@@ -39,7 +38,7 @@ def tube(model: Any, X: Any, y: Any = None, *, feature: Any = None, ax: Any = No
     epsilon = getattr(svm, "epsilon", None)
     if epsilon is None:  # NuSVR finds its own: the support vectors nearest the function lie on it.
         used = support & ~np.isnan(points.y)
-        free = ~svm.at_bound_[0] & (dense(svm.dual_coef_)[0] != 0)
+        free = ~svm.at_bound_
         epsilon = np.abs(points.y - predicted)[used].min() if used.any() and free.any() else 0
     handles = {
         ax.plot(line, curve, color=style.INK, zorder=4)[0]: "prediction",

@@ -50,10 +50,10 @@ def dot_size(count: int) -> float:
     return float(np.clip(4000 / count, 5, 30))
 
 
-def legend(ax: Any, handles: Sequence[Any], labels: Sequence[str], **options: Any) -> None:
+def legend(ax: Any, handles: Sequence[Any], labels: Sequence[str]) -> None:
     """Labels are set afterward, since matplotlib would hide one that starts with _."""
     if handles:
-        box = ax.legend(handles, ["x"] * len(labels), fontsize="small", framealpha=0.85, **options)
+        box = ax.legend(handles, ["x"] * len(labels), fontsize="small", framealpha=0.85)
         for text, label in zip(box.get_texts(), labels, strict=True):
             text.set_text(label)
 

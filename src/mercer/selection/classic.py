@@ -4,7 +4,7 @@ from sklearn.datasets import load_breast_cancer
 from sklearn.model_selection import ShuffleSplit
 
 from mercer.estimators.classifiers import SVC
-from mercer.kernels import Gaussian, Linear, Polynomial
+from mercer.kernels.standard import TEXTBOOK
 from mercer.selection.comparison import Comparison
 from mercer.selection.experiment import compare
 
@@ -21,11 +21,5 @@ def as_tutorials_do() -> Comparison:
 
 def done_properly() -> Comparison:
     """Standardised and tuned on each split's training rows."""
-    kernels = {
-        "linear": Linear(),
-        "quadratic": Polynomial(2),
-        "cubic": Polynomial(3),
-        "Gaussian": Gaussian(),
-    }
     X, y = load_breast_cancer(return_X_y=True)
-    return compare(X, y, kernels, cv=SPLITS)
+    return compare(X, y, TEXTBOOK, cv=SPLITS)

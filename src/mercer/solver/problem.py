@@ -15,8 +15,13 @@ MARGIN = -1.0
 
 
 @shared
+def margin_of(levels: Floats) -> float:
+    return float(levels[1] - levels[0]) / 2
+
+
+@shared
 def unit_at(unit: float, levels: Floats) -> float:
-    return min(max(float(levels[1] - levels[0]) / 2, 0.0), 1.0) if unit == MARGIN else unit
+    return min(max(margin_of(levels), 0.0), 1.0) if unit == MARGIN else unit
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from mercer.runtime.memory import aligned_empty
 from mercer.solver.problem import Problem
 
 # Every group of a working set is padded to a multiple of this.
-PADDING = panel_rows(np.float64)
+_PADDING = panel_rows(np.float64)
 # A long run zigzags down a valley, and gets down it in fewer steps if each goes this much too far.
 _OVERSHOOT = 1.4
 _DUST = 16 * EPSILON
@@ -125,7 +125,7 @@ def padded(edges: Sequence[int]) -> tuple[Indices, Mask, Indices]:
     places, originals, new_edges = [], [], [0]
     for start, stop in pairwise(edges):
         if stop > start:
-            place = np.arange(start, stop + (start - stop) % PADDING)
+            place = np.arange(start, stop + (start - stop) % _PADDING)
             places.append(np.minimum(place, stop - 1))
             originals.append(place < stop)
             new_edges.append(new_edges[-1] + len(place))

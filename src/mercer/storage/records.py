@@ -67,7 +67,8 @@ def fields_of(value: Any) -> dict[str, Any]:
     }
     fitted = {name: part for name, part in vars(value).items() if _is_fitted_name(name)}
     if isinstance(value, TunedSVM) and fitted:
-        fitted = {name: part for name, part in fitted.items() if name not in value._adopted()}
+        shared = value._adopted()
+        fitted = {name: part for name, part in fitted.items() if name not in shared}
     elif isinstance(value, BaseSVM) and fitted:
         fields["functions"] = functions.state_of(value)
     if output := getattr(value, "_sklearn_output_config", None):

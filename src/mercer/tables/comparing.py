@@ -8,9 +8,8 @@ from mercer.kernels.standard import Polynomial
 from mercer.selection.comparison import Comparison
 from mercer.selection.experiment import compare
 from mercer.tables import tuning
-from mercer.tables.dataset import Column, prepare
+from mercer.tables.dataset import COLUMN_OPTIONS, Column, prepare
 
-_COLUMN_OPTIONS = "task", "groups", "ignore", "numeric", "categorical", "missing"
 POLYNOMIALS = {
     name: Polynomial(degree, "scale")
     for name, degree in {"quadratic": 2, "cubic": 3, "poly": 3}.items()
@@ -30,7 +29,7 @@ def compare_table(
     `kernels` are names, among them "quadratic" and "cubic". The options are `TableModel`'s for
     columns, and `compare`'s.
     """
-    columns = {name: options.pop(name) for name in _COLUMN_OPTIONS if name in options}
+    columns = {name: options.pop(name) for name in COLUMN_OPTIONS if name in options}
     data = prepare(table, target, **columns)
     notes = list(data.notes)
     data = (

@@ -20,6 +20,7 @@ from mercer.tables.vocabulary import Texts, respelling_note
 Column: TypeAlias = str | int  # A name, or a place that counts from 1.
 Columns: TypeAlias = Column | Sequence[Column]
 
+COLUMN_OPTIONS = "task", "groups", "ignore", "numeric", "categorical", "missing"  # Of `prepare`.
 _FOOT_ROWS = 5
 _TOTAL = re.compile(r"(?i)((grand )?totals?|sum|average|mean|合计|总计):?")
 

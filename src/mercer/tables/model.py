@@ -1,5 +1,6 @@
 """`TableModel`: an SVM together with all that turns a table into its rows."""
 
+import copy
 from collections.abc import Sequence
 from typing import Any, Self
 
@@ -21,7 +22,7 @@ from mercer.runtime.rules import COUNT, POSITIVE, Rule, check_rules, either, is_
 from mercer.selection.estimators import SVCCV, SVRCV
 from mercer.selection.plan import IMBALANCE
 from mercer.tables import tuning
-from mercer.tables.dataset import Column, Columns, Dataset, prepare
+from mercer.tables.dataset import COLUMN_OPTIONS, Column, Columns, Dataset, prepare
 from mercer.tables.schema import Findings
 
 NOVELTY_LABELS = "novel", "normal"
@@ -117,8 +118,8 @@ class TableModel(BaseEstimator):  # type: ignore[misc]
 
     def fit(self, table: Any) -> Self:
         check_rules("TableModel", vars(self), _RULES)
-        columns = "task", "groups", "ignore", "numeric", "categorical", "missing"
-        data = prepare(table, self.target, **{name: getattr(self, name) for name in columns})
+        columns = {name: getattr(self, name) for name in COLUMN_OPTIONS}
+        data = prepare(table, self.target, **columns)
         notes, search, score = list(data.notes), None, None
         encoder = data.encoder(self.scale, [self.kernel]).fit(data.X)
         model, tuner = self._models(data)
@@ -226,8 +227,7 @@ class TableModel(BaseEstimator):  # type: ignore[misc]
         """For transformed rows."""
         if self.task_ != "classify":
             raise ValueError(f'Only classes have probabilities, and this is task="{self.task_}".')
-        calibrated = clone(self.estimator_)
-        calibrated.__dict__.update(vars(self.estimator_), probability=True)
+        calibrated = copy.copy(self.estimator_).set_params(probability=True)
         return np.asarray(calibrated.predict_proba(rows))
 
     def predict(self, table: Any) -> Any:

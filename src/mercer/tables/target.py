@@ -30,7 +30,8 @@ class Target:
         if task != "classify":
             return cls(name, task)
         # NA among codes such as EU and AS is one of them.
-        codes = table.text(name).unique()
+        text = table.text(name)
+        codes = text.unique()
         coded = len(codes) > 2 and codes.str.contains("^([A-Z]{2})?$").all() and "NA" not in missing
         texts = Texts.of(table, name, missing, ["NA"] if coded else [])
         labels = [label for label in texts.spellings() if label != BLANK]
@@ -42,7 +43,7 @@ class Target:
         labels = labels if numbers.has_nulls() else [labels[k] for k in numbers.arg_sort()]
         column, values = table.frame[name], labels
         if column.dtype.is_numeric() or column.dtype == pl.Boolean:
-            values = [column[table.text(name).index_of(label) or 0] for label in labels]
+            values = [column[text.index_of(label) or 0] for label in labels]
         return cls(name, task, labels, values)
 
     def texts(self, table: Table, name: str, missing: Sequence[str]) -> Texts:
