@@ -88,6 +88,18 @@ def test_kernels_and_containers(kernel, container, offset, client):
     )
 
 
+def test_a_subclass_of_linear_keeps_its_own_values(client):
+    class Squared(k.Linear):
+        def values(self, X, Z):
+            return (X @ Z.T) ** 2
+
+        def diagonal(self, X):
+            return (X * X).sum(axis=1) ** 2
+
+    X, y = problem_for(mercer.SVC, 300)
+    assert_as_local(mercer.SVC(kernel=Squared()), X, y, da.from_array(X, (100, 4)))
+
+
 def test_awkward_chunks_and_sorted_classes(client):
     X, y = problem_for(mercer.SVC, 4000, classes=3)
     X, y = X[y.argsort()], np.sort(y)

@@ -42,7 +42,7 @@ class ClusterGram(Source):
         self._kernel, self._X, self._ids = kernel, X, np.arange(X.shape[0])
         self._origin = None
         self._held: _Held | None = None
-        if centred and isinstance(kernel, Linear):  # Every part has to use the same centre.
+        if centred and type(kernel) is Linear:  # Every part has to use the same centre.
             sample = X[self._ids[sampled(X.shape[0])]]
             self._origin = Layout.of(sample, centred=True).origin(X.shape[1])
         diagonals, precisions, works = zip(*X.prepare(kernel, self._origin), strict=True)
