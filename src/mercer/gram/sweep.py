@@ -7,11 +7,13 @@ import numpy as np
 from mercer.gram import tiles
 from mercer.gram.rows import Packed
 from mercer.kernels.formula import CHI_SQUARED, DOT, L1_DISTANCE, MATCHES, SQUARED_DISTANCE, Formula
+from mercer.runtime import simd
 from mercer.runtime.arrays import Floats, Indices
 from mercer.runtime.threads import check_cancelled, run_all, spans, task_size
 
-# From this width on, BLAS makes the dot products of dense rows.
-BLAS_WIDTH = 64
+# From this width on, BLAS makes the dot products of dense rows. With registers enough, the tiles
+# are faster for as long as a panel stays in the cache.
+BLAS_WIDTH = 2048 if simd.MANY_REGISTERS else 64
 _BLAS_ROWS, _BLAS_ENTRIES = 256, 2**17
 _STRIP_BYTES, _FEWEST_IN_STRIP, _STRIP_ROWS = 2**18, 2048, 512
 _VALUE_WORK = {

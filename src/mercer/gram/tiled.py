@@ -17,7 +17,7 @@ from mercer.runtime.jit import compiled
 
 # ‖x‖² − 2x·z + ‖z‖² cancels, so past these values of γ‖x‖² distances come from differences.
 # Those cost little more on narrow dense rows, and far more on the others.
-_EXPAND_NARROW, _EXPAND_WIDE = 2.0**9, 2.0**20
+_EXPAND_NARROW, _EXPAND_WIDE, _NARROW = 2.0**9, 2.0**20, 64
 # Rows this many kernel widths apart have no useful centre, and subtracting one only rounds them.
 _CENTRE_BELOW = 2.0**40
 _PANEL_WIDTH = 512
@@ -109,7 +109,7 @@ class TiledGram(Source):
         if of_differences:
             squared = formula.base == SQUARED_DISTANCE
             radius2 = np.abs(formula.scale) ** (1 if squared else 2) * norms.max()
-            narrow = packed.dense and packed.width < sweep.BLAS_WIDTH
+            narrow = packed.dense and packed.width < _NARROW
             if squared and radius2 < (_EXPAND_NARROW if narrow else _EXPAND_WIDE):
                 formula = Formula(DOT, EXP, -2 * formula.scale)
             elif not radius2 < _CENTRE_BELOW:

@@ -24,6 +24,7 @@ Panels: TypeAlias = tuple[
 # Points in a tile. float32 sums go no deeper, which keeps their error bound small.
 DEPTH = 32
 
+_COLUMNS_AT_ONCE = 32  # In packing: their lines stay in the L1 cache.
 _LOG2_E = 1 / np.log(2)
 
 
@@ -61,14 +62,17 @@ def _pack(rows: Packed, ids: Indices, panel: Floats, line_of: Indices, offsets: 
 
     Sparse rows get a line only for the columns that they use. The rest share line 0, all zeros.
     """
-    lanes = len(offsets)
-    lines = rows.width if rows.dense else 1
+    lanes = simd.WIDE_BYTES // panel.itemsize
+    if rows.dense:
+        for left in range(0, rows.width, _COLUMNS_AT_ONCE):
+            for lane in range(len(ids)):
+                start = ids[lane] * rows.width
+                for column in range(left, min(left + _COLUMNS_AT_ONCE, rows.width)):
+                    panel[np.uintp(column * lanes + lane)] = rows.values[np.uintp(start + column)]
+        return rows.width
+    lines = 1
     for lane in range(len(ids)):
         start = rows.starts[ids[lane]]
-        if rows.dense:
-            for column in range(rows.width):
-                panel[np.uintp(column * lanes + lane)] = rows.values[np.uintp(start + column)]
-            continue
         for k in range(start, rows.starts[ids[lane] + 1]):
             column = rows.columns[np.uintp(k)]
             if line_of[column] == 0:
@@ -83,20 +87,24 @@ def _pack(rows: Packed, ids: Indices, panel: Floats, line_of: Indices, offsets: 
 def _fill_dots(
     tile: Floats, panel: Floats, line_of: Indices, offsets: Floats, points: Packed, ids: Indices
 ) -> None:
-    lanes = len(offsets)
+    lanes = simd.WIDE_BYTES // tile.itemsize
     values, columns, starts = points.values, points.columns, points.starts
-    paired = len(ids) // 2 * 2 if points.dense and simd.MANY_REGISTERS else 0
-    for j in range(0, paired, 2):
-        a, b = starts[ids[j]], starts[ids[j + 1]]
-        first = simd.load_wide(offsets, 0) + points.offsets[ids[j]]
-        second = simd.load_wide(offsets, 0) + points.offsets[ids[j + 1]]
-        for k in range(points.width):
-            line = simd.load_wide(panel, k * lanes)
-            first = first + line * values[np.uintp(a + k)]
-            second = second + line * values[np.uintp(b + k)]
-        simd.store(tile, j * lanes, first)
-        simd.store(tile, (j + 1) * lanes, second)
-    for j in range(paired, len(ids)):
+    in_fours = len(ids) // 4 * 4 if points.dense else 0
+    for j in range(0, in_fours, 4):  # Each load of the panel serves four points.
+        p, q, r, s = starts[ids[j]], starts[ids[j + 1]], starts[ids[j + 2]], starts[ids[j + 3]]
+        for lane in range(0, lanes, simd.BAND_BYTES // tile.itemsize):
+            own = simd.load_band(offsets, lane)
+            a, b = own + points.offsets[ids[j]], own + points.offsets[ids[j + 1]]
+            c, d = own + points.offsets[ids[j + 2]], own + points.offsets[ids[j + 3]]
+            for k in range(points.width):
+                line = simd.load_band(panel, k * lanes + lane)
+                a, b = a + line * values[np.uintp(p + k)], b + line * values[np.uintp(q + k)]
+                c, d = c + line * values[np.uintp(r + k)], d + line * values[np.uintp(s + k)]
+            simd.store(tile, j * lanes + lane, a)
+            simd.store(tile, (j + 1) * lanes + lane, b)
+            simd.store(tile, (j + 2) * lanes + lane, c)
+            simd.store(tile, (j + 3) * lanes + lane, d)
+    for j in range(in_fours, len(ids)):
         point = np.uintp(ids[j])
         start = starts[point]
         total = simd.load_wide(offsets, 0) + points.offsets[point]
@@ -195,8 +203,8 @@ def _fill_base(
 def apply_map(tile: Floats, size: int, formula: Formula) -> None:
     lanes = simd.NARROW_BYTES // tile.itemsize
     if formula.map == EXP:
-        for k in range(0, size, lanes):
-            simd.store(tile, k, simd.exp2(simd.load(tile, k) * (formula.scale * _LOG2_E)))
+        for k in range(0, size, simd.BAND_BYTES // tile.itemsize):
+            simd.store(tile, k, simd.exp2(simd.load_band(tile, k) * (formula.scale * _LOG2_E)))
     elif formula.map == POWER:
         for k in range(0, size, simd.WIDE_BYTES // tile.itemsize):
             factor = simd.load_wide(tile, k) * formula.scale + formula.shift

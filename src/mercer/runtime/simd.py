@@ -10,7 +10,6 @@ Offsets count elements from the start of a C-contiguous array, and are not check
 import math
 import operator
 from collections.abc import Callable
-from functools import reduce
 from typing import Any
 
 from llvmlite import ir
@@ -22,8 +21,9 @@ from numpy.polynomial import Chebyshev, Polynomial
 
 NARROW_BYTES = 64
 WIDE_BYTES = 256  # Eight AVX2 registers: enough sums in flight to hide a multiply-add's latency.
-# With AVX-512 a wide vector is only four registers, so a loop needs two sums to keep busy.
 MANY_REGISTERS = "+avx512f" in (config.CPU_FEATURES or get_host_cpu_features())
+# Four vectors of this size fill half the registers.
+BAND_BYTES = WIDE_BYTES if MANY_REGISTERS else NARROW_BYTES
 
 # By width in bits: the polynomial's degree, the mantissa's bits and the lowest exponent. The
 # exponent stops well above the denormals, which are slow.
@@ -79,6 +79,7 @@ def _loader(size: int) -> Any:
 
 load = _loader(NARROW_BYTES)
 load_wide = _loader(WIDE_BYTES)
+load_band = _loader(BAND_BYTES)
 
 
 @_primitive
@@ -152,17 +153,9 @@ def exp2(_: Any, vector: Any) -> Any:
         rounder = floats(1.5 * 2.0**mantissa)
         whole = builder.fadd(x, rounder)
         fraction = builder.fsub(x, builder.fsub(whole, rounder))
-        # Even and odd powers apart: the processor would wait on one long chain.
-        terms, square = _exp2_coefficients(degree), builder.fmul(fraction, fraction)
-
-        def multiply_add(factor: Any, other: Any, term: Any) -> Any:
-            return builder.fadd(builder.fmul(factor, other, flags=_FUSE), term, flags=_FUSE)
-
-        even, odd = (
-            reduce(lambda total, term: multiply_add(total, square, term), map(floats, half[::-1]))
-            for half in (terms[::2], terms[1::2])
-        )
-        power = multiply_add(odd, fraction, even)
+        power, *terms = map(floats, _exp2_coefficients(degree)[::-1])
+        for term in terms:
+            power = builder.fadd(builder.fmul(power, fraction, flags=_FUSE), term, flags=_FUSE)
         exponent = builder.shl(builder.bitcast(whole, integers), integers(mantissa))
         return builder.bitcast(builder.add(builder.bitcast(power, integers), exponent), floats)
 
