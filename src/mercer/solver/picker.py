@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from mercer.runtime.arrays import Array, Indices, Mask
-from mercer.runtime.devices import Device
+from mercer.runtime.devices import HOST, Device
 from mercer.solver.certificate import Ends
 from mercer.solver.shard import Shard
 
@@ -15,6 +15,9 @@ _LARGEST = 1984  # Just under a power of two, whose stride would crowd the proce
 _CHEAP_BLOCK = 1e6  # Work: about that of a round.
 # The share of a spread pick that is drawn at random.
 _DRAWN = 0.9
+# Neighbourhoods take over from this many free variables, once each has moved a few times.
+_MANY_FREE, _MOVES_EACH = 1000, 3
+_NEIGHBOURHOOD, _FROM_AFAR = 1280, 0.1  # Its size, and the share that may lie anywhere.
 
 
 class Picker:
@@ -23,12 +26,16 @@ class Picker:
     The worst violators are best when many variables are free. While the model is still growing
     they tend to be alike, a few steps settle them all, and a random *spread* of clear violators
     gets more done. Each round takes the way that lately moved more of its picks.
+
+    Where far more variables are free than a set holds, what is left to settle lies between rows
+    that are alike, and scattered picks seldom bring those together. A *neighbourhood* does.
     """
 
     def __init__(self, variables: int) -> None:
         self.kept: Indices = np.empty(0, np.intp)
         self._was_kept = np.zeros(variables, bool)
         self._spread = False
+        self._moves = 0
         self._moved_share = [1.0, 0.45]  # Without spreading, and with.
 
     @cached_property
@@ -43,9 +50,25 @@ class Picker:
         size = min(2 * len(self.kept) + fresh, largest)
         if active <= min(size * 3 // 2, largest) or active**2 * gram.entry_work < _CHEAP_BLOCK:
             return shard.active
+        if _MANY_FREE < shard.count_free() < self._moves / _MOVES_EACH:
+            return self._neighbourhood(shard, ends, largest if gram.round_size else _NEIGHBOURHOOD)
         kept = self.kept[: size // 2]
         fresh_ones = shard.violators(ends, size - len(kept), kept, self._choose)
         return np.sort(np.concatenate([kept, fresh_ones]))
+
+    def _neighbourhood(self, shard: Shard, ends: Ends, size: int) -> Indices:
+        """A few violators, and the contenders whose rows are most like the worst one's."""
+        afar = shard.violators(ends, int(_FROM_AFAR * size), self.kept[:0], self._choose)
+        near, worst = shard.contenders(ends, afar)
+        if len(near) > size - len(afar):
+            rows, centre = (
+                near % shard.problem.rows,
+                self._random.choice(worst, 1) % shard.problem.rows,
+            )
+            likeness, _ = shard.gram.product(rows, centre, np.ones(1), np.float64)
+            likeness /= np.where(shard.norms[rows] > 0, shard.norms[rows], np.inf)
+            near = near[HOST.top(likeness, size - len(afar))]
+        return np.sort(np.concatenate([afar, near]))
 
     def _choose(self, device: Device, violation: Array, gap: float, count: int) -> Any:
         xp = device.xp
@@ -61,6 +84,7 @@ class Picker:
 
     def learn(self, picked: Indices, moved: Mask, free: Indices) -> None:
         """Take note of a round: which of the picked variables moved, and which are now free."""
+        self._moves += int(np.count_nonzero(moved))
         self._was_kept[self.kept] = True
         fresh, old = moved[~self._was_kept[picked]], self._was_kept[free]
         self._was_kept[self.kept] = False

@@ -14,6 +14,7 @@ from mercer.solver.problem import Problem
 
 # Shrinking costs a copy of the active set, so it waits until this share can go.
 _WORTH_SHRINKING = 0.15
+_NEARLY_HALF = 0.47
 # A generous count of the roundings in one float64 term.
 _DRIFT = 1e3 * EPSILON
 
@@ -53,7 +54,7 @@ class Shard:
     def __init__(self, problem: Problem, gram: Gram, beta: Floats, precision: Precision) -> None:
         self.problem, self.gram, self.beta, self.precision = problem, gram, beta, precision
         self.work, self._device = 0.0, gram.home
-        self._norms = np.sqrt(np.abs(gram.diagonal))
+        self.norms = np.sqrt(np.abs(gram.diagonal))
         self._parked: list[_Parked] = []
         self._certified: _Parked | None = None
         self._activate(self._from_scratch(np.arange(len(beta)), precision))
@@ -92,6 +93,17 @@ class Shard:
                 found.append(group.start + choose(device, violation, rise - fall, share))
         self.work += 10 * len(self.active)
         return self.active.take(np.concatenate(found[1:]))
+
+    def count_free(self) -> int:
+        return int(self._device.xp.count_nonzero(self._rise == self._fall))
+
+    def contenders(self, ends: Ends, taken: Indices) -> tuple[Indices, Indices]:
+        """The other variables that are free or on the wrong side of the middle; the worst two."""
+        device, slack = self._device, self._slack(self._active, ends, self._rise, self._fall)
+        places = self.active.searchsorted(taken)
+        worst = taken[device.down(device.take(slack, places)).argsort()[:2]]
+        device.put(slack, places, 0.0)
+        return self.active[device.down(slack < -_NEARLY_HALF * ends.gap)], worst
 
     def move(self, variables: Indices, beta: Floats) -> None:
         """Give some active variables new values."""
@@ -160,7 +172,7 @@ class Shard:
                 self._device.put(active.error, places, 0.0)
 
     def noise(self) -> float:
-        return noise(self.beta, self.problem.target, self._norms)
+        return noise(self.beta, self.problem.target, self.norms)
 
     def _activate(self, residuals: _Residuals) -> None:
         self._active, self._rows = residuals, self._rows_of(residuals.variables)
@@ -195,7 +207,7 @@ class Shard:
         values, error = map(down, self._product(points, points, change[points], self.precision))
         moved = math.sqrt(max(float(change[points] @ values + abs(change[points]) @ error), 0))
         slack = self._slack(residuals, ends, *self._barriers(variables)) - residuals.error
-        safe &= down(slack) > moved * self._norms[variables % self.problem.rows] + margin
+        safe &= down(slack) > moved * self.norms[variables % self.problem.rows] + margin
         return safe
 
     def _park(self, residuals: _Residuals) -> _Parked:
@@ -251,8 +263,8 @@ class Shard:
         self.work += self.gram.product_work(len(rows), len(points))
         values, error = self.gram.product_at_home(rows, points, weights, precision)
         if error is None:
-            drift = _DRIFT * (np.abs(weights) @ self._norms[points])
-            error = self._device.up(drift * self._norms[rows])
+            drift = _DRIFT * (np.abs(weights) @ self.norms[points])
+            error = self._device.up(drift * self.norms[rows])
         return values, error
 
 
