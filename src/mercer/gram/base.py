@@ -1,6 +1,7 @@
 """What the solver and a fitted model may ask of a kernel matrix."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any, Protocol, TypeAlias
@@ -61,6 +62,14 @@ class Gram(ABC):
         self, rows: Indices, points: Indices, weights: Floats, precision: Precision
     ) -> tuple[Floats, Floats | None]:
         """K[rows, points] @ weights, and a bound on each row's error if float32 was used."""
+
+    def sums(self, rows: Indices, points: Indices, weights: Floats, segments: Indices) -> Floats:
+        """As `Expansion.sums`, of its own rows and in float64."""
+
+        def values(span: slice) -> Floats:
+            return self.block(points, rows[span], np.float64)
+
+        return _sums_by_blocks(values, len(rows), weights, segments)
 
     @property
     def home(self) -> Device:
@@ -187,13 +196,21 @@ class BlockExpansion:
         return self.extension.row_work
 
     def sums(self, X: Any, precision: Precision) -> tuple[Floats, Floats | None]:
-        count, parts = count_rows(X), list(pairwise(self.segments))
-        sums = np.zeros((len(parts), len(self.weights), count))
-        for span in strips(count, self.weights.shape[1]) if self.weights.size else ():
-            values = self.extension.values(slice_rows(X, span))
-            for k, (start, stop) in enumerate(parts):
-                sums[k, :, span] = self.weights[:, start:stop] @ values[start:stop]
-        return sums, None
+        def values(span: slice) -> Floats:
+            return self.extension.values(slice_rows(X, span))
+
+        return _sums_by_blocks(values, count_rows(X), self.weights, self.segments), None
+
+
+def _sums_by_blocks(
+    values_of: Callable[[slice], Floats], count: int, weights: Floats, segments: Indices
+) -> Floats:
+    sums = np.zeros((len(segments) - 1, len(weights), count))
+    for span in strips(count, weights.shape[1]) if weights.size else ():
+        values = values_of(span)
+        for k, (start, stop) in enumerate(pairwise(segments)):
+            sums[k, :, span] = weights[:, start:stop] @ values[start:stop]
+    return sums
 
 
 def strips(count: int, other_side: int) -> list[slice]:

@@ -150,6 +150,9 @@ class TiledGram(Source):
     ) -> tuple[Floats, Floats | None]:
         return self._product(rows, self.rows, points, weights, precision)
 
+    def sums(self, rows: Indices, points: Indices, weights: Floats, segments: Indices) -> Floats:
+        return self.frame.sums(self.rows, rows, self.rows, points, weights, segments, np.float64)[0]
+
     def product_with(
         self, rows: Indices, points: Matrix, weights: Floats, precision: Precision
     ) -> tuple[Floats, Floats | None]:

@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from mercer.gram.cached import with_cache
 from mercer.runtime.arrays import Floats, Mask
 from mercer.runtime.memory import aligned_empty
 from mercer.solver import walk
-from mercer.solver.control import Control, Outcome
+from mercer.solver.control import Control, Outcome, Relay
 
 _ALWAYS_ALLOWED = 2**26  # Bytes a thread, whatever `cache_size` is: about a plain fit's blocks.
 
@@ -49,14 +49,15 @@ class PathFitter(threading.local):
         paths = Paths(coefficients, np.zeros(cells), np.zeros(cells), np.ones(cells, bool))
         gram = with_cache(gram, self._control.cache_bytes)
         for fold, own in enumerate(weights):
-            fit = None
+            fit, control = None, replace(self._control, relay=Relay() if convex else None)
             for c, C in enumerate(self._Cs):
                 # A fit that meets no bound is optimal for any larger C too. Where the optimum may
                 # be local, a warm start would lead to another than a plain fit finds.
                 if fit is None or not convex:
-                    fit = self._train(gram, y, own, c, None)
+                    fit = self._train(gram, y, own, c, control, None)
                 elif (np.abs(fit.coefficients) >= fit.C * own[own > 0]).any():
-                    fit = self._train(gram, y, own, c, stretched(fit.coefficients, fit.C, C))
+                    start = stretched(fit.coefficients, fit.C, C)
+                    fit = self._train(gram, y, own, c, control, start)
                 _record(paths, fold, c, own > 0, fit, gram)
         return paths
 
@@ -67,7 +68,8 @@ class PathFitter(threading.local):
         cells, handed_back = walk.Walk(problem, weights, self._Cs, self._control), {}
         for fold, c in cells.unsettled(self._matrix(gram), self._space):
             coefficients, kept = cells.coefficients()[fold, c], weights[fold] > 0
-            fit = handed_back[fold, c] = self._train(gram, y, weights[fold], c, coefficients[kept])
+            fit = self._train(gram, y, weights[fold], c, self._control, coefficients[kept])
+            handed_back[fold, c] = fit
             coefficients[kept] = fit.coefficients
             cells.settle(fold, c, coefficients)
         intercepts = cells.levels + unit_model.origin(y)
@@ -87,10 +89,12 @@ class PathFitter(threading.local):
             self._buffered = gram
         return matrix
 
-    def _train(self, gram: Gram, y: Floats, weights: Floats, c: int, start: Floats | None) -> Fit:
+    def _train(
+        self, gram: Gram, y: Floats, weights: Floats, c: int, control: Control, start: Floats | None
+    ) -> Fit:
         kept = np.flatnonzero(weights)
         model = self._model_at(self._Cs[c])
-        return model.train(gram.subset(kept), y[kept], weights[kept], self._control, start)
+        return model.train(gram.subset(kept), y[kept], weights[kept], control, start)
 
 
 def _record(paths: Paths, fold: int, c: int, kept: Mask, fit: Fit, gram: Gram) -> None:

@@ -12,7 +12,7 @@ import numpy as np
 from mercer.cluster.jobs import map_jobs, on_cluster
 from mercer.estimators.formulations import Formulation
 from mercer.estimators.pairs import by_function
-from mercer.gram.base import BlockExpansion, Gram
+from mercer.gram.base import Gram
 from mercer.gram.family import family
 from mercer.gram.given import StoredGram
 from mercer.gram.validity import proves_indefinite
@@ -166,11 +166,11 @@ class Search:
         weights = models.coefficients[k].reshape(opponents * Cs, -1)
         support = np.flatnonzero(weights.any(axis=0))
         segments = support.searchsorted(self._folds.edges)
-        expansion = BlockExpansion(_OwnRows(models.gram, support), weights[:, support], segments)
+        weights = weights[:, support]
         held_out, outputs = self._folds.held_out[models.places[k]], []
         for span in spans(len(held_out), max(1, _CHUNK_NUMBERS // models.intercepts[k].size)):
             check_cancelled()
-            sums, _ = expansion.sums(held_out[span], np.float64)
+            sums = models.gram.sums(held_out[span], support, weights, segments)
             values = by_function(sums.reshape(len(sums), opponents, Cs, -1))
             values += models.intercepts[k][:, :, None]
             finished = self._finish(values.reshape(len(values), -1))
@@ -187,15 +187,3 @@ class Search:
 def _job(search: Search, kernels: Sequence[Kernel] | None, X: Any) -> FoldResult:
     ((_, _, result),) = search.run(kernels, X)
     return result
-
-
-@dataclass(frozen=True)
-class _OwnRows:
-    """An extension to rows that the Gram has already, given by their numbers."""
-
-    gram: Gram
-    points: Indices
-    row_work: float = 0.0
-
-    def values(self, X: Indices) -> Floats:
-        return self.gram.block(self.points, X, np.float64)

@@ -37,7 +37,8 @@ class Decomposition:
         """Go on from a feasible β, on which `steps` and `work` have been spent."""
         self.problem, self.gram, self.control = problem, gram, control
         precision = np.float64 if problem.rows <= SMALL else gram.precision
-        self.shard = Shard(problem, gram, beta, precision)
+        before = control.relay.shard if control.relay else None
+        self.shard = Shard(problem, gram, beta, precision, before)
         self.steps = steps
         self.stopped: Outcome | None = None
         self.picker = Picker(len(beta))
@@ -70,6 +71,8 @@ class Decomposition:
             corrected_gap = math.inf
 
         shard = self.shard
+        if self.control.relay:
+            self.control.relay.shard = shard
         known = shard.active, shard.residuals(shard.active), ends, noise
         return conclude(self.problem, self.control, shard.beta, *known, self.steps, self.stopped)
 

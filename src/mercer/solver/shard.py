@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -51,13 +51,24 @@ class Shard:
     Residuals stay on the Gram's home device. β and the variables' numbers are on the host.
     """
 
-    def __init__(self, problem: Problem, gram: Gram, beta: Floats, precision: Precision) -> None:
+    def __init__(
+        self,
+        problem: Problem,
+        gram: Gram,
+        beta: Floats,
+        precision: Precision,
+        before: "Shard | None" = None,
+    ) -> None:
+        """`before` is that of a solved problem with other bounds."""
         self.problem, self.gram, self.beta, self.precision = problem, gram, beta, precision
         self.work, self._device = 0.0, gram.home
         self.norms = np.sqrt(np.abs(gram.diagonal))
         self._parked: list[_Parked] = []
         self._certified: _Parked | None = None
-        self._activate(self._from_scratch(np.arange(len(beta)), precision))
+        if before is None or not (before.beta.any() and beta.any()):
+            self._activate(self._from_scratch(np.arange(len(beta)), precision))
+        else:
+            self._inherit(before)
 
     @property
     def active(self) -> Indices:
@@ -174,6 +185,23 @@ class Shard:
     def noise(self) -> float:
         return noise(self.beta, self.problem.target, self.norms)
 
+    def _inherit(self, before: "Shard") -> None:
+        """Take over its residuals, which costs little if β is mostly a multiple of its β."""
+        factor = float(np.abs(self.beta).max() / np.abs(before.beta).max())
+        weights = self.problem.by_row(self.beta)
+
+        def scaled(batch: _Parked) -> _Parked:
+            old, weights = batch.residuals, factor * batch.weights
+            target = self._device.up(self.problem.target[old.variables])
+            drift = self._drift(old.variables % self.problem.rows, batch.support, weights)
+            values, error = target + factor * (old.values - target), factor * old.error + drift
+            return _Parked(replace(old, values=values, error=error), batch.support, weights)
+
+        *self._parked, last = map(scaled, [*before._parked, before._park(before._active)])
+        change = self._change_since(last)
+        change[np.abs(change) <= 8 * EPSILON * np.abs(weights)] = 0  # The drift covers it.
+        self._activate(self._catch_up(last.residuals, change, self.precision))
+
     def _activate(self, residuals: _Residuals) -> None:
         self._active, self._rows = residuals, self._rows_of(residuals.variables)
         self._groups = self.problem.groups_among(self.active)
@@ -262,10 +290,10 @@ class Shard:
     ) -> tuple[Array, Array]:
         self.work += self.gram.product_work(len(rows), len(points))
         values, error = self.gram.product_at_home(rows, points, weights, precision)
-        if error is None:
-            drift = _DRIFT * (np.abs(weights) @ self.norms[points])
-            error = self._device.up(drift * self.norms[rows])
-        return values, error
+        return values, self._drift(rows, points, weights) if error is None else error
+
+    def _drift(self, rows: Indices, points: Indices, weights: Floats) -> Array:
+        return self._device.up(_DRIFT * (np.abs(weights) @ self.norms[points]) * self.norms[rows])
 
 
 def _merge(parts: list[_Residuals]) -> _Residuals:
