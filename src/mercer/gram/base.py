@@ -99,7 +99,7 @@ class Gram(ABC):
         """For each of these rows, the place of the first one with the same data and tag."""
         return np.arange(len(rows))
 
-    def panels(self, rows: Indices) -> Panels | None:
+    def panels(self, rows: Indices, precision: Precision) -> Panels | None:
         """A way for compiled code to make single lines of K[rows, rows], if those come cheap."""
         return None
 
@@ -141,8 +141,8 @@ class Subset(Gram):
     def first_copies(self, rows: Indices, tags: Floats) -> Indices:
         return self._whole.first_copies(self._ids[rows], tags)
 
-    def panels(self, rows: Indices) -> Panels | None:
-        return self._whole.panels(self._ids[rows])
+    def panels(self, rows: Indices, precision: Precision) -> Panels | None:
+        return self._whole.panels(self._ids[rows], precision)
 
     def stored(self, rows: Indices) -> Stored | None:
         return self._whole.stored(self._ids[rows])

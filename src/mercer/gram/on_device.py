@@ -41,7 +41,7 @@ class DeviceGram(Subset, Source):
     def dear(self) -> bool:
         return False
 
-    def panels(self, rows: Indices) -> None:
+    def panels(self, rows: Indices, precision: Precision) -> None:
         return None
 
     def subset(self, rows: Indices) -> Gram:

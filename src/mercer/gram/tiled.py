@@ -135,9 +135,11 @@ class TiledGram(Source):
         packed = self.rows[block.dtype.type]
         sweep.fill(self.frame.formula, block, packed, points, packed, rows)
 
-    def panels(self, rows: Indices) -> tiles.Panels | None:
-        formula, packed = self.frame.formula, self.rows.double
-        suited = (packed.dense or formula.base == DOT) and packed.width <= _PANEL_WIDTH
+    def panels(self, rows: Indices, precision: Precision) -> tiles.Panels | None:
+        formula, packed = self.frame.formula, self.rows[precision]
+        # BLAS would round the same values otherwise.
+        suited = packed.width < sweep.BLAS_WIDTH if packed.dense else formula.base == DOT
+        suited &= packed.width <= _PANEL_WIDTH
         if not suited or self.entry_work >= (DEAR_ENTRY if formula.base == DOT else 4 * DEAR_ENTRY):
             return None
         return tiles.panels(formula, packed, rows)

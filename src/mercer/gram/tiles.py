@@ -44,11 +44,12 @@ def workspace(formula: Formula, rows: Packed, width: int, precision: Precision) 
 
 def panels(formula: Formula, rows: Packed, ids: Indices) -> Panels:
     """What `fill_line` needs, for a multiple of `panel_rows` ids. Distances need dense rows."""
-    lanes, chosen = panel_rows(np.float64), rows.matrix()[ids]
+    lanes, chosen = panel_rows(rows.values.dtype.type), rows.matrix()[ids]
     stacked = (chosen if rows.dense else chosen.toarray()).reshape(-1, lanes, rows.width)
-    transposed = stacked.transpose(0, 2, 1).copy().reshape(len(stacked), -1)
+    transposed = aligned_empty((len(stacked), rows.width * lanes), stacked.dtype.type)
+    transposed.reshape(-1, rows.width, lanes)[:] = stacked.transpose(0, 2, 1)
     offsets, line_of = rows.offsets[ids].reshape(-1, lanes), np.arange(rows.width, dtype=np.uint32)
-    scratch = None if formula.base == DOT else np.empty(0)
+    scratch = None if formula.base == DOT else np.empty(0, offsets.dtype)
     return tuple(formula), tuple(rows), ids, transposed, offsets, scratch, line_of
 
 

@@ -16,7 +16,7 @@ from mercer.solver.newton import MOST_VARIABLES, newton, newton_work
 from mercer.solver.picker import Picker
 from mercer.solver.problem import Problem, unit_at
 from mercer.solver.shard import Shard
-from mercer.solver.smo import WorkingSet, smo, work_of_step
+from mercer.solver.smo import Block, WorkingSet, smo, work_of_step
 
 # The share of the gap that a round leaves: on part of the active variables, and on all of them.
 _PART_ROUND, _WHOLE_ROUND = 0.12, 1e-4
@@ -43,7 +43,7 @@ class Decomposition:
         self.stopped: Outcome | None = None
         self.picker = Picker(len(beta))
         self.buffer: Floats = np.empty(0)
-        self.buffered: Indices = np.empty(0, np.intp)  # The rows whose block is in the buffer.
+        self.buffered: Block | None = None
         self.work = work  # Apart from the shard's.
         self.creeping = 0.0  # SMO's work since it last reached a goal, or Newton last ran.
         self.next_review = 0.0
@@ -116,9 +116,9 @@ class Decomposition:
         elif self.problem.rows > SMALL:
             goal = max(goal, _WHOLE_ROUND * ends.gap)
 
-        chosen = WorkingSet.of(self.problem, variables, shard.beta)
+        chosen = WorkingSet.of(self.problem, variables, shard.beta, shard.precision)
         block = self._block(chosen.variables % self.problem.rows)
-        step_work = work_of_step(len(block), block.itemsize)
+        step_work = work_of_step(len(block.rows), block.values.itemsize)
         patience = max(newton_work(len(self.picker.kept)), 16 * len(variables) * step_work)
         most = min(min(patience, _LONGEST_CALL) // step_work, self.control.max_steps - self.steps)
         steps = smo(chosen, block, shard.residuals(chosen.variables), ends.gap, goal, most)
@@ -133,17 +133,16 @@ class Decomposition:
         if self.creeping >= newton_work(len(free)) and not self._must_stop():
             self._newton(free)
 
-    def _block(self, rows: Indices) -> Floats:
+    def _block(self, rows: Indices) -> Block:
         precision, entries = self.shard.precision, len(rows) ** 2
         if self.buffer.dtype != precision or len(self.buffer) < entries:
             # Kept between rounds: fresh pages cost more than cheap kernel values.
-            self.buffer, self.buffered = aligned_empty((entries,), precision), rows[:0]
-        values = self.buffer[:entries].reshape(len(rows), -1)
-        if not np.array_equal(rows, self.buffered):
-            self.gram.fill(values, rows, rows)
-            self.buffered = rows
-            self.work += entries * self.gram.entry_work
-        return values
+            self.buffer, self.buffered = aligned_empty((entries,), precision), None
+        if self.buffered and np.array_equal(rows, self.buffered.rows):
+            return self.buffered
+        self.buffered = Block.of(self.gram, rows, self.buffer[:entries].reshape(len(rows), -1))
+        self.work += entries * self.gram.entry_work
+        return self.buffered
 
     def _newton(self, free: Indices) -> None:
         self.creeping, shard = 0, self.shard

@@ -26,7 +26,7 @@ def solve_directly(
     """The solution; or else the β to go on from, with the steps and work spent on it."""
     if len(beta) > MOST_DIRECT or time.monotonic() >= control.deadline:
         return beta, 0, 0.0
-    variables, real, edges = padded(problem.edges)
+    variables, real, edges = padded(problem.edges, np.float64)
     rows = variables % problem.rows
     if (source := _source(gram, rows)) is None:
         return beta, 0, 0.0
@@ -66,7 +66,7 @@ def solve_directly(
 
 def _source(gram: Gram, rows: Indices) -> tuple[Panels | None, Stored | None] | None:
     """Of lines of K[rows, rows]. None where a whole block would cost more than decomposition."""
-    if any(sources := (gram.panels(rows), gram.stored(rows))):
+    if any(sources := (gram.panels(rows, np.float64), gram.stored(rows))):
         return sources
     if len(gram) > SMALL and len(gram) ** 2 * gram.entry_work > _DEAREST_BLOCK:
         return None

@@ -6,16 +6,15 @@ from itertools import pairwise
 
 import numpy as np
 
-from mercer.gram.base import Stored
+from mercer.gram.base import Gram, Stored
 from mercer.gram.tiles import Panels, fill_line, panel_rows
 from mercer.runtime import simd
-from mercer.runtime.arrays import EPSILON, Floats, Indices, Mask
+from mercer.runtime.arrays import EPSILON, Floats, Indices, Mask, Precision
 from mercer.runtime.jit import compiled, helper, shared
 from mercer.runtime.memory import aligned_empty
+from mercer.runtime.threads import thread_budget
 from mercer.solver.problem import Problem
 
-# Every group of a working set is padded to a multiple of this.
-_PADDING = panel_rows(np.float64)
 # A long run zigzags down a valley, and gets down it in fewer steps if each goes this much too far.
 _OVERSHOOT = 1.4
 _DUST = 16 * EPSILON
@@ -87,7 +86,8 @@ def take_steps(
                 i = int(simd.largest(simd.where(best < top, zeros, place)))
 
         # Its partner is the one that would gain most, were there no bounds.
-        own, row_i = state[DIAGONAL, i], _start_of_line(block, line_of, panels, stored, i)
+        row_i = _start_of_line(block, line_of, panels, stored, i)
+        own = block[row_i // size, i]  # Rounded as the rest of the line is, which `state`'s is not.
         flattest = rounding * abs(own) if own != 0 else 1e-30
         gap, best, place = zeros, zeros, zeros
         for k in range(edges[turn], edges[turn + 1], lanes):
@@ -105,8 +105,7 @@ def take_steps(
         j = int(simd.largest(simd.where(best < gain, zeros, place)))
 
         row_j = _start_of_line(block, line_of, panels, stored, j)
-        shared = block[row_i // size, j]
-        curvature = max(own + state[DIAGONAL, j] - 2.0 * shared, flattest)
+        curvature = max(own + block[row_j // size, j] - 2.0 * block[row_i // size, j], flattest)
         room_i, room_j = upper[i] - beta[i], beta[j] - lower[j]
         exact = unit * (top - state[RESIDUAL, j]) / curvature
         move = min(exact * (_OVERSHOOT if 2 * steps > size else 1.0), min(room_i, room_j))
@@ -120,12 +119,12 @@ def take_steps(
     return steps
 
 
-def padded(edges: Sequence[int]) -> tuple[Indices, Mask, Indices]:
+def padded(edges: Sequence[int], precision: Precision) -> tuple[Indices, Mask, Indices]:
     """Places with each group's last one repeated, which of them are no repeats, and new edges."""
     places, originals, new_edges = [], [], [0]
     for start, stop in pairwise(edges):
         if stop > start:
-            place = np.arange(start, stop + (start - stop) % _PADDING)
+            place = np.arange(start, stop + (start - stop) % panel_rows(precision))
             places.append(np.minimum(place, stop - 1))
             originals.append(place < stop)
             new_edges.append(new_edges[-1] + len(place))
@@ -144,8 +143,10 @@ class WorkingSet:
     upper: Floats
 
     @classmethod
-    def of(cls, problem: Problem, chosen: Indices, beta: Floats) -> "WorkingSet":
-        places, real, edges = padded(chosen.searchsorted(problem.edges).tolist())
+    def of(
+        cls, problem: Problem, chosen: Indices, beta: Floats, precision: Precision
+    ) -> "WorkingSet":
+        places, real, edges = padded(chosen.searchsorted(problem.edges).tolist(), precision)
         variables = chosen[places]
         beta = beta[variables]
         lower, upper = (np.where(real, b[variables], beta) for b in (problem.lower, problem.upper))
@@ -188,14 +189,35 @@ def descend(
     return take_steps(lines[0], lines[1], panels, stored, state, beta, lower, upper, edges, *limits)
 
 
+@dataclass(frozen=True)
+class Block:
+    """K[rows, rows]. Given panels, it has only the lines that SMO has asked for so far."""
+
+    rows: Indices
+    values: Floats
+    diagonal: Floats
+    line_of: Indices
+    panels: Panels | None
+
+    @classmethod
+    def of(cls, gram: Gram, rows: Indices, space: Floats) -> "Block":
+        """SMO leaves most lines unread, but threads can share a whole block. The values agree."""
+        panels = gram.panels(rows, space.dtype.type) if thread_budget() == 1 else None
+        if panels:
+            return cls(
+                rows, space, gram.diagonal[rows], np.append(np.full(len(rows), -1), 0), panels
+            )
+        gram.fill(space, rows, rows)
+        return cls(rows, space, gram.diagonal[rows], np.arange(len(rows) + 1), None)
+
+
 def smo(
-    chosen: WorkingSet, block: Floats, residual: Floats, gap: float, goal: float, most_steps: float
+    chosen: WorkingSet, block: Block, residual: Floats, gap: float, goal: float, most_steps: float
 ) -> int:
     """Bring the KKT gap from `gap` down to `goal`, changing `chosen.beta`. Returns the steps."""
-    state = aligned_empty((5, len(block)), block.dtype.type)
-    state[DIAGONAL] = block.diagonal()
-    lines, variables = (
-        (block, np.arange(len(block) + 1)),
-        (chosen.beta, chosen.lower, chosen.upper, chosen.edges),
-    )
-    return descend(lines, None, None, state, residual, variables, gap, goal, int(most_steps))
+    state = aligned_empty((5, len(block.rows)), block.values.dtype.type)
+    state[DIAGONAL] = block.diagonal
+    lines = block.values, block.line_of
+    variables = chosen.beta, chosen.lower, chosen.upper, chosen.edges
+    limits = gap, goal, int(most_steps)
+    return descend(lines, block.panels, None, state, residual, variables, *limits)
