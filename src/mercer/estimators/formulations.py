@@ -4,7 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple, TypeAlias
+from typing import ClassVar, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,6 +18,7 @@ from mercer.solver.solve import solve
 
 # In place of C = ∞: past this value of β·K, float64 no longer resolves the decision function.
 _HARD_BOUND = 1e13
+THINNEST_MARGIN = 100  # Times the rounding.
 
 
 class Fit(NamedTuple):
@@ -98,10 +99,15 @@ def stretched(coefficients: Floats, before: float, now: float) -> Floats:
 
 
 def _boxed(
-    rows: int, target: Floats, bounds: Floats, edges: tuple[int, ...], totals: tuple[float, ...]
+    rows: int,
+    target: Floats,
+    bounds: Floats,
+    edges: tuple[int, ...],
+    totals: tuple[float, ...],
+    unit: float,
 ) -> Problem:
     """Each variable lies between zero and its signed bound."""
-    return Problem(rows, target, np.minimum(bounds, 0), np.maximum(bounds, 0), edges, totals)
+    return Problem(rows, target, np.minimum(bounds, 0), np.maximum(bounds, 0), edges, totals, unit)
 
 
 def _bounds(C: float, weights: Floats, gram: Gram, scale: float = 1.0) -> Floats:
@@ -116,12 +122,38 @@ def _hits_hard_bound(C: float, problem: Problem, solution: Solution) -> bool:
     return math.inf == C and np.abs(solution.beta).max() >= share * problem.upper.max()
 
 
-@dataclass(frozen=True)
-class CClassification(Formulation):
-    C: float
+class Classification(Formulation):
+    """In parts that serve many pairs of classes at once, too."""
+
+    # Whether each class has its own sum. Then the targets are zero, and the unit is the margin.
+    by_class: ClassVar[bool] = False
+
+    @property
+    def unit(self) -> float:
+        return MARGIN if self.by_class else 1.0
+
+    def bounds(self, gram: Gram, weights: Floats) -> Floats:
+        return weights
+
+    def totals(self, first: Floats, second: Floats) -> Floats:
+        """The groups' sums as (pair, group), from each pair's two total weights."""
+        return np.zeros((len(first), 1))
 
     def problem(self, gram: Gram, y: Floats, weights: Floats) -> Problem:
-        return _boxed(len(y), y, y * _bounds(self.C, weights, gram), (0, len(y)), (0.0,))
+        target, edges, totals = y, [0, len(y)], [0.0]
+        if self.by_class:
+            target, edges = 0 * weights, [0, int(np.count_nonzero(y > 0)), len(y)]
+            (totals,) = self.totals(*np.add.reduceat(weights, edges[:2])[:, None]).tolist()
+        signed = y * self.bounds(gram, weights)
+        return _boxed(len(y), target, signed, tuple(edges), tuple(totals), self.unit)
+
+
+@dataclass(frozen=True)
+class CClassification(Classification):
+    C: float
+
+    def bounds(self, gram: Gram, weights: Floats) -> Floats:
+        return _bounds(self.C, weights, gram)
 
     def read(self, problem: Problem, solution: Solution, y: Floats) -> tuple[float, float]:
         if _hits_hard_bound(self.C, problem, solution):
@@ -133,28 +165,24 @@ class CClassification(Formulation):
 
 
 @dataclass(frozen=True)
-class NuClassification(Formulation):
+class NuClassification(Classification):
     nu: float
+    by_class: ClassVar[bool] = True
 
-    def problem(self, gram: Gram, y: Floats, weights: Floats) -> Problem:
-        positives = int(np.count_nonzero(y > 0))
-        smaller = min(weights[:positives].sum(), weights[positives:].sum())
-        largest_nu = 2 * smaller / weights.sum()
-        if self.nu > largest_nu * (1 + 1e-12):
+    def totals(self, first: Floats, second: Floats) -> Floats:
+        smaller, both = np.minimum(first, second), first + second
+        if self.nu > (largest_nu := 2 * (smaller / both).min()) * (1 + 1e-12):
             raise ValueError(
                 f"The specified nu is infeasible: nu={self.nu:g}, but the sizes of the classes "
                 f"allow at most {largest_nu:.6g}. Lower nu."
             )
-        half = float(min(self.nu * weights.sum() / 2, smaller))
-        edges = 0, positives, len(y)
-        problem = _boxed(len(y), np.zeros(len(y)), y * weights, edges, (half, -half))
-        return replace(problem, unit=MARGIN)
+        return np.asarray(np.minimum(self.nu * both / 2, smaller)[:, None] * [1, -1])
 
     def read(self, problem: Problem, solution: Solution, y: Floats) -> tuple[float, float]:
         margin, doubt = margin_of(solution.levels), max(solution.ends.gap, solution.noise)
         if solution.outcome in (Outcome.MAX_STEPS, Outcome.DEADLINE):
             margin = max(margin, doubt)  # Cut short, it may not have found its margin yet.
-        elif margin <= 100 * solution.noise or (
+        elif margin <= THINNEST_MARGIN * solution.noise or (
             solution.outcome is not Outcome.OPTIMAL and margin <= doubt
         ):
             raise ValueError(
@@ -171,8 +199,7 @@ class OneClass(Formulation):
     def problem(self, gram: Gram, y: Floats, weights: Floats) -> Problem:
         total, rows = float(self.nu * weights.sum()), len(weights)
         unit = min(1.0, total * float(np.abs(gram.diagonal).max())) or 1.0
-        problem = _boxed(rows, np.zeros(rows), weights, (0, rows), (total,))
-        return replace(problem, unit=unit)
+        return _boxed(rows, np.zeros(rows), weights, (0, rows), (total,), unit)
 
     def read(self, problem: Problem, solution: Solution, y: Floats) -> tuple[float, float]:
         """The highest level that the gap allows, so that rows on the boundary count as inside."""
@@ -190,14 +217,14 @@ class Regression(Formulation):
     def _tube(self, y: Floats, weights: Floats, epsilon: float, bounds: Floats) -> Problem:
         centred, rows = y - self.origin(y), len(y)
         target = np.concatenate([centred - epsilon, centred + epsilon])
-        problem = _boxed(rows, target, np.concatenate([bounds, -bounds]), (0, 2 * rows), (0.0,))
         unit = min(1.0, deviation(centred, weights)) or 1.0
-        return replace(problem, unit=unit)
+        return _boxed(rows, target, np.concatenate([bounds, -bounds]), (0, 2 * rows), (0.0,), unit)
 
 
 def deviation(y: Floats, weights: Floats) -> float:
     """The weighted standard deviation."""
-    return math.sqrt(np.average((y - np.average(y, weights=weights)) ** 2, weights=weights))
+    shares = weights / weights.sum()
+    return math.sqrt((y - y @ shares) ** 2 @ shares)
 
 
 @dataclass(frozen=True)

@@ -6,10 +6,10 @@ from functools import partial
 
 import numpy as np
 
-from mercer.estimators import small_pairs
-from mercer.estimators.formulations import Fit, Formulation, at_bound, table_of
+from mercer.estimators.formulations import Classification, Fit, Formulation, at_bound, table_of
 from mercer.estimators.pairs import pair_classes
 from mercer.estimators.probability import calibrate
+from mercer.estimators.small_pairs import SmallPairs
 from mercer.estimators.training import Support, Task
 from mercer.gram.base import Gram
 from mercer.gram.cached import with_cache
@@ -32,6 +32,7 @@ class OneVsOne:
         previous: Floats | None,
         calibration_seed: int | None,
     ) -> None:
+        assert isinstance(formulation, Classification)
         self._formulation, self._gram, self._weights = formulation, gram, weights
         self._previous, self._seed = previous, calibration_seed
         self._members = [np.flatnonzero((labels == k) & (weights > 0)) for k in range(classes)]
@@ -46,11 +47,12 @@ class OneVsOne:
 
     def batches(self, most_bytes: float) -> Iterator[Sequence[Task]]:
         """Lists of tasks, which must be run one after the other."""
-        if len(self._pairs) > 1 and self._previous is None:
-            yield [
-                partial(self._train_small, batch)
-                for batch in small_pairs.batches(self._formulation, self._gram, self._members)
-            ]
+        if len(self._pairs) == 1:
+            yield [partial(self.train, 0)]
+            return
+        given = self._formulation, self._gram, self._members, self._weights, self._previous
+        small = SmallPairs(*given)
+        yield [partial(self._train_small, small, batch) for batch in small.batches]
         sizes = np.array([len(members) for members in self._members])[self._pairs].sum(axis=1)
         left = np.flatnonzero(~self._done)
         order = left[(-sizes[left]).argsort(kind="stable")].tolist()
@@ -67,18 +69,25 @@ class OneVsOne:
         The pairs trained so far tell. Cheap kernel values are better made again.
         """
         sizes = np.array([len(members) for members in self._members])
-        used = np.count_nonzero(self._coefficients) > sizes[self._pairs[trained]].sum() / 4
+        pairs = self._pairs[trained].tolist()
+        support = sum(np.count_nonzero(self._coefficients[self._places(*p)]) for p in pairs)
+        used = support > sizes[self._pairs[trained]].sum() / 4
         needed = 8 * np.square(sizes[sizes < MOST_DIRECT]).sum()
         if (2 * sizes.max() <= SMALL or used) and needed <= most_bytes:
             self._blocks = PairBlocks(self._gram, self._members, MOST_DIRECT)
+
+    def _places(self, i: int, j: int) -> tuple[Indices, Indices]:
+        """The lines and rows of a pair's coefficients."""
+        both = self._members[i], self._members[j]
+        return np.array([j - 1, i]).repeat([len(both[0]), len(both[1])]), np.concatenate(both)
 
     def _own(self, control: Control) -> Control:
         """A small pair of a large fit is not polished."""
         return control if len(self._gram) <= SMALL else replace(control, polish=False)
 
-    def _train_small(self, batch: small_pairs.Batch, control: Control) -> None:
+    def _train_small(self, small: SmallPairs, batch: tuple[int, int], control: Control) -> None:
         """The pairs that it does not settle are left for `train`."""
-        if (found := batch.train(self._weights, self._own(control), self._seed)) is not None:
+        if (found := small.train(batch, self._own(control), self._seed)) is not None:
             self._coefficients[found.places] = found.coefficients
             self._at_bound[found.places] = found.at_bound
             self.fits[found.pairs], self.sigmoids[:, found.pairs] = found.fits, found.sigmoids
@@ -91,11 +100,9 @@ class OneVsOne:
             # A class without weight loses to any other, everywhere.
             self.fits["intercept"][pair] = np.sign(len(first) - len(second))
             return
-        rows = np.concatenate([first, second])
+        _, rows = places = self._places(i, j)
         y = np.array([1.0, -1.0]).repeat([len(first), len(second)])
-        start = None
-        if self._previous is not None:
-            start = np.concatenate([self._previous[j - 1, first], self._previous[i, second]])
+        start = None if self._previous is None else self._previous[places]
         shared = self._blocks and self._blocks.pair(i, j)
         gram = shared or self._gram.subset(rows)
         if self._seed is not None:  # The folds read what the whole model has cached.
@@ -104,7 +111,6 @@ class OneVsOne:
         fit = self._formulation.train(*arguments, start)
         if self._seed is not None:
             self.sigmoids[:, pair] = calibrate(*arguments, fit, self._seed)
-        places = np.repeat([j - 1, i], [len(first), len(second)]), rows
         self._coefficients[places] = fit.coefficients
         self._at_bound[places] = at_bound(fit.coefficients, fit.C * arguments[2])
         self.fits[pair] = fit[1:]

@@ -1,22 +1,21 @@
 """Pairs of small classes, many at a time. One by one, Python would take longer than they do."""
 
-import math
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import combinations_with_replacement
 
 import numpy as np
 
 from mercer.estimators import probability
 from mercer.estimators.formulations import (
-    CClassification,
+    THINNEST_MARGIN,
+    Classification,
     Fit,
     Fits,
-    Formulation,
     at_bound,
     table_of,
 )
+from mercer.estimators.pair_batch import GROUP_ROWS, PairBatch, class_groups, group_pairs
 from mercer.gram.base import Gram
 from mercer.gram.shared import PairBlocks
 from mercer.runtime import simd
@@ -25,16 +24,9 @@ from mercer.solver import small
 from mercer.solver.certificate import LEVELS
 from mercer.solver.control import SMALL, Control
 
-_GROUP_ROWS = 512
 _LANES = simd.NARROW_BYTES // 8
-_FIGURES = {
-    "kkt_gap": small.GAP,
-    "duality_gap": small.DUALITY_GAP,
-    "objective": small.OBJECTIVE,
-    "steps": small.STEPS,
-    "tolerance": small.TOLERANCE,
-    "noise": small.NOISE,
-}
+_FIGURES = {"duality_gap": small.DUALITY_GAP, "objective": small.OBJECTIVE, "steps": small.STEPS}
+_IN_UNITS_OF_F = {"kkt_gap": small.GAP, "tolerance": small.TOLERANCE, "noise": small.NOISE}
 
 
 @dataclass(frozen=True)
@@ -47,125 +39,122 @@ class Trained:
     at_bound: Mask
 
 
-@dataclass(frozen=True)
-class _Groups:
-    """The small classes, in groups whose kernel matrix fits the processor's cache."""
+class SmallPairs:
+    """`weights` and the columns of `previous` go with the Gram's rows."""
 
-    C: float
-    members: Sequence[Indices]
-    classes: list[Indices]
-    rows: list[Indices]
-    blocks: PairBlocks
+    def __init__(
+        self,
+        model: Classification,
+        gram: Gram,
+        members: Sequence[Indices],
+        weights: Floats,
+        previous: Floats | None,
+    ) -> None:
+        self._model, self._members, self._weights = model, members, weights
+        self._bounds, self._previous = model.bounds(gram, weights), previous
+        sizes = np.array([len(rows) for rows in members])
+        few = np.flatnonzero((sizes > 0) & (2 * sizes <= SMALL))
+        self.batches: list[tuple[int, int]] = []
+        if len(few) > 1 and gram.round_size is None:  # Else its blocks are remote.
+            self._groups = class_groups(sizes, few)
+            rows = [np.concatenate([members[k] for k in own]) for own in self._groups]
+            self._blocks = PairBlocks(gram, rows, 4 * GROUP_ROWS)
+            self.batches = group_pairs(self._groups)
 
-
-def batches(model: Formulation, gram: Gram, members: Sequence[Indices]) -> list["Batch"]:
-    sizes = np.array([len(rows) for rows in members])
-    few = np.flatnonzero((sizes > 0) & (2 * sizes <= SMALL))
-    remote = gram.round_size is not None
-    if not isinstance(model, CClassification) or math.inf == model.C or len(few) < 2 or remote:
-        return []
-    group_of = sizes[few].cumsum() // _GROUP_ROWS
-    classes = [few[group_of == group] for group in range(group_of[-1] + 1)]
-    rows = [np.concatenate([members[k] for k in own]) for own in classes]
-    groups = _Groups(model.C, members, classes, rows, PairBlocks(gram, rows, 4 * _GROUP_ROWS))
-    both = combinations_with_replacement(range(len(rows)), 2)
-    return [Batch(groups, a, b) for a, b in both if a < b or len(classes[a]) > 1]
-
-
-@dataclass(frozen=True)
-class Batch:
-    """The pairs that have one class in each of two groups, or both in one."""
-
-    groups: _Groups
-    a: int
-    b: int
-
-    def train(self, weights: Floats, control: Control, seed: int | None) -> Trained | None:
+    def train(self, batch: tuple[int, int], control: Control, seed: int | None) -> Trained | None:
+        """Those of the batch's pairs that plain SMO settles."""
         if time.monotonic() >= control.deadline:
             return None
-        groups, sides = self.groups, sorted({self.a, self.b})
-        classes = np.concatenate([groups.classes[side] for side in sides])
-        rows = np.concatenate([groups.rows[side] for side in sides])
-        sizes, in_a = (
-            np.array([len(groups.members[k]) for k in classes]),
-            len(groups.classes[self.a]),
-        )
-        first, second = np.nonzero(np.arange(in_a)[:, None] < np.arange(len(classes)))
-        first, second = (own[second >= in_a * (self.a < self.b)] for own in (first, second))
-
-        # A pair's variables are its first class's rows, its second's, and padding.
-        lengths = np.column_stack(
-            [sizes[first], sizes[second], -(sizes[first] + sizes[second]) % _LANES]
-        )
-        starts, lengths = (
-            (sizes.cumsum() - sizes)[np.column_stack([first, second, first * 0])],
-            lengths.ravel(),
-        )
-        ends = lengths.cumsum()
-        places = (np.arange(ends[-1]) + (starts.ravel() - ends + lengths).repeat(lengths)) % len(
-            rows
-        )
-        y = np.tile([1.0, -1.0, 0.0], len(first)).repeat(lengths)
-        edges, bounds = np.append(0, ends[2::3]), groups.C * weights[rows][places]
-
-        matrix = groups.blocks.matrix(self.a, self.b)
-        pairs = _Pairs(matrix, places, y, edges)
-        beta, decisions, results = pairs.solve(bounds, control)
-        settled, sigmoids = results.settled, np.zeros((2, len(first)))
-        if seed is not None:
-            random = np.random.default_rng(seed)
-            folds = np.concatenate([random.permutation(size) for size in sizes]) % probability.FOLDS
-            enough = np.minimum(sizes[first], sizes[second]) >= probability.FOLDS
-            fold_of = np.where(enough.repeat(np.diff(edges)), folds[places], -1)
-            pairs.hold_out(bounds, fold_of, control, decisions)
-            own_weights, counts = weights[rows][places], (sizes[first] + sizes[second]).tolist()
-            for k, start in enumerate(edges[:-1].tolist()):
-                own = slice(start, start + counts[k])
-                sigmoids[:, k] = probability.fit_sigmoid(decisions[own], y[own], own_weights[own])
-
-        fits = table_of([Fit(beta, 0.0, C=groups.C)]).repeat(len(first))
-        fits["intercept"] = results.groups[:, LEVELS, 0]
-        for name, line in _FIGURES.items():
-            fits[name] = results.figures[line]
+        lanes = _LANES if self._model.by_class else 1, _LANES
+        pairs = PairBatch.of(self._members, self._groups[batch[0]], self._groups[batch[1]], lanes)
+        matrix, rows = self._blocks.matrix(*batch), pairs.rows[pairs.places]
+        weights, bounds = self._weights[rows] * pairs.y**2, self._bounds[rows]
+        totals = self._model.totals(*pairs.class_sums(weights).T)
+        beta = self._start(pairs, rows, bounds, totals)
+        sums, results = _solve(pairs, matrix, bounds, totals, self._model.unit, beta, control)
+        fits, settled, divisors = self._read(results)
+        beta, bounds = beta / pairs.spread(divisors), bounds / pairs.spread(divisors)
         if control.report and len(done := fits[settled]):
             control.report(int(done["steps"].sum()), done["kkt_gap"].max(), control.tol, len(done))
-        i, j, total = classes[first], classes[second], len(groups.members)
-        numbers = i * (2 * total - i - 3) // 2 + j - 1
-        kept = np.flatnonzero(settled.repeat(np.diff(edges)) & (beta != 0))
-        lines = np.column_stack([j - 1, i, i]).ravel().repeat(lengths)
-        return Trained(
-            numbers[settled],
-            fits[settled],
-            sigmoids[:, settled],
-            (lines[kept], rows[places[kept]]),
-            beta[kept],
-            at_bound(beta[kept], bounds[kept]),
-        )
+
+        sigmoids: Floats = np.zeros((2, len(fits)))
+        if seed is not None:
+            decisions = sums / pairs.spread(divisors) + pairs.spread(fits["intercept"])
+            _hold_out(pairs, matrix, bounds, seed, control, decisions)
+            sigmoids = _fit_sigmoids(pairs, decisions, weights)
+        kept = np.flatnonzero(pairs.spread(settled) & (beta != 0))
+        coefficients = (pairs.lines[kept], rows[kept]), beta[kept], at_bound(beta, bounds)[kept]
+        return Trained(pairs.numbers[settled], fits[settled], sigmoids[:, settled], *coefficients)
+
+    def _start(self, pairs: PairBatch, rows: Indices, bounds: Floats, totals: Floats) -> Floats:
+        """A pair whose start is not feasible will not be settled."""
+        lengths, room = np.diff(pairs.edges), bounds * pairs.y**2
+        if self._previous is not None:
+            sizes = np.abs(self._previous[pairs.lines, rows]).clip(max=room)
+            held = pairs.class_sums(sizes)
+            wanted = np.abs(totals) if self._model.by_class else held.min(axis=1, keepdims=True)
+            sizes *= (wanted / np.where(held > 0, held, 1)).repeat(lengths)
+        elif self._model.by_class:  # Each class fills its rows one after another.
+            before = room.cumsum() - room
+            sizes = (np.abs(totals).ravel() + before[pairs.edges[:-1]]).repeat(lengths) - before
+        else:
+            return np.zeros(len(rows))
+        return pairs.y * np.where(at_bound(sizes.clip(min=0), room), room, sizes.clip(min=0))
+
+    def _read(self, results: small.Results) -> tuple[Fits, Mask, Floats]:
+        """The fits, which of them stand, and what their functions are divided by."""
+        levels, settled = results.groups[:, LEVELS], results.settled
+        divisors = np.ones(len(levels))
+        if self._model.by_class:
+            margins = (levels[:, 1] - levels[:, 0]) / 2
+            settled = settled & (margins > THINNEST_MARGIN * results.figures[small.NOISE])
+            divisors = np.where(settled, margins, 1.0)
+        fits = table_of([Fit(divisors, 0.0)]).repeat(len(levels))
+        fits["intercept"] = levels.sum(axis=1) / levels.shape[1] / divisors
+        fits["C"] = getattr(self._model, "C", 1.0) / divisors
+        for name, line in _FIGURES.items():
+            fits[name] = results.figures[line]
+        for name, line in _IN_UNITS_OF_F.items():
+            fits[name] = results.figures[line] / divisors
+        return fits, settled, divisors
 
 
-@dataclass(frozen=True)
-class _Pairs:
-    matrix: Floats
-    places: Indices  # Each variable's row of the matrix.
-    y: Floats  # 0 for padding.
-    edges: Indices
+def _solve(
+    pairs: PairBatch,
+    matrix: Floats,
+    bounds: Floats,
+    totals: Floats,
+    unit: float,
+    beta: Floats,
+    control: Control,
+) -> tuple[Floats, small.Results]:
+    """Changes β, and returns K·β."""
+    signed, by_class = pairs.y * bounds, totals.shape[1] == 2
+    target, edges = (0 * signed, pairs.edges) if by_class else (pairs.y, pairs.edges[::2].copy())
+    box = target, np.minimum(signed, 0), np.maximum(signed, 0)
+    problems = small.Problems(box, matrix.diagonal()[pairs.places], edges, totals, unit)
+    source = None, (matrix, pairs.places.astype(np.uint32), 1.0)
+    results = small.solve_small(problems, source, beta, control, control.polish)
+    return target - results.residual, results
 
-    def solve(self, bounds: Floats, control: Control) -> tuple[Floats, Floats, small.Results]:
-        """β, and each variable's decision value."""
-        signed, totals = self.y * bounds, np.zeros((len(self.edges) - 1, 1))
-        box = self.y, np.minimum(signed, 0), np.maximum(signed, 0)
-        problems = small.Problems(box, self.matrix.diagonal()[self.places], self.edges, totals, 1.0)
-        beta, residual = np.zeros(len(signed)), self.y.copy()
-        source = None, (self.matrix, self.places.astype(np.uint32), 1.0)
-        results = small.solve_small(problems, source, beta, residual, control, control.polish)
-        levels = results.groups[:, LEVELS, 0].repeat(np.diff(self.edges))
-        return beta, self.y - residual + levels, results
 
-    def hold_out(
-        self, bounds: Floats, fold_of: Indices, control: Control, decisions: Floats
-    ) -> None:
-        """Replace the decisions of each fold's rows with those of a fit without them."""
-        control = probability.for_folds(control)
-        for fold in range(probability.FOLDS):
-            held = fold_of == fold
-            decisions[held] = self.solve(bounds * ~held, control)[1][held]
+def _hold_out(
+    pairs: PairBatch, matrix: Floats, bounds: Floats, seed: int, control: Control, decisions: Floats
+) -> None:
+    """Replace the decisions of each fold's rows with those of a fit without them."""
+    enough = pairs.class_sums(pairs.y**2).min(axis=1) >= probability.FOLDS
+    random = np.random.default_rng(seed)
+    dealt = np.concatenate([random.permutation(size) for size in pairs.sizes])
+    fold_of = dealt[pairs.places] % probability.FOLDS
+    control, totals = probability.for_folds(control), np.zeros((len(enough), 1))
+    for fold in range(probability.FOLDS):
+        held, beta = pairs.spread(enough) & (fold_of == fold), np.zeros(len(bounds))
+        sums, results = _solve(pairs, matrix, bounds * ~held, totals, 1.0, beta, control)
+        decisions[held] = (sums + pairs.spread(results.groups[:, LEVELS, 0]))[held]
+
+
+def _fit_sigmoids(pairs: PairBatch, decisions: Floats, weights: Floats) -> Floats:
+    real = np.flatnonzero(pairs.y)
+    decisions, y, weights = decisions[real], pairs.y[real], weights[real]
+    owns = map(slice, *(real.searchsorted(pairs.edges[k::2]).tolist() for k in (0, 2)))
+    return np.array([probability.fit_sigmoid(decisions[s], y[s], weights[s]) for s in owns]).T

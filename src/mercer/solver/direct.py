@@ -37,14 +37,11 @@ def solve_directly(
         problem.upper[variables] * real,
     )
     one = small.Problems(box, gram.diagonal[rows], edges, np.array([problem.totals]), problem.unit)
-    residual, steps = _less_product(problem, gram, problem.target, beta), 0
-    last_gap = np.inf
+    steps, last_gap = 0, np.inf
     for _ in range(_MOST_ATTEMPTS):
-        own, own_residual = beta[variables] * real, residual[variables]
+        own = beta[variables] * real
         left = replace(control, max_steps=control.max_steps - steps) if steps else control
-        results = small.solve_small(
-            one, source, own, own_residual, left, control.polishes(problem.rows)
-        )
+        results = small.solve_small(one, source, own, left, control.polishes(problem.rows))
         gap, noise, tolerance, objective, duality_gap, taken, status = results.figures[
             :, 0
         ].tolist()
@@ -58,9 +55,8 @@ def solve_directly(
         if status != small.CREEPING or gap > last_gap / 2:
             break
         last_gap = gap
-        free, before, residual = problem.free(beta), beta.copy(), own_residual[real]
-        beta[free] = newton(problem, gram, beta, free, residual[free])
-        residual = _less_product(problem, gram, residual, beta - before)
+        free = problem.free(beta)
+        beta[free] = newton(problem, gram, beta, free, results.residual[real][free])
     return beta, steps, steps * work_of_step(len(rows), 8)
 
 
@@ -72,13 +68,3 @@ def _source(gram: Gram, rows: Indices) -> tuple[Panels | None, Stored | None] | 
         return None
     every = np.arange(len(gram))
     return None, (gram.block(every, every, np.float64), rows.astype(np.uint32), 1.0)
-
-
-def _less_product(problem: Problem, gram: Gram, residual: Floats, change: Floats) -> Floats:
-    """residual − K·change"""
-    weights = problem.by_row(change)
-    points = np.flatnonzero(weights != 0)
-    if not len(points):
-        return residual
-    values, _ = gram.product(np.arange(problem.rows), points, weights[points], np.float64)
-    return (residual.reshape(-1, problem.rows) - values).ravel()

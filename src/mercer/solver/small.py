@@ -15,7 +15,7 @@ from mercer.solver.certificate import DUSTY, FALLS, LEVELS, RISES, Box, judge, m
 from mercer.solver.control import AIM, CLEAR_OF_NOISE, Control, goal_of
 from mercer.solver.newton import newton_work
 from mercer.solver.problem import unit_at
-from mercer.solver.smo import DIAGONAL, descend, work_of_step
+from mercer.solver.smo import DIAGONAL, descend, start_of_line, work_of_step
 
 # SMO gets this many steps a variable, and then may creep for as long as Newton's method would take.
 _FIRST_STEPS = 2
@@ -50,6 +50,7 @@ class Problems:
 class Results:
     figures: Floats  # (figure, problem)
     groups: Floats  # (problem, line, group), as `judge` has them.
+    residual: Floats
 
     @property
     def settled(self) -> Mask:
@@ -60,11 +61,10 @@ def solve_small(
     problems: Problems,
     source: tuple[Panels | None, Stored | None],
     beta: Floats,
-    residual: Floats,
     control: Control,
     polish: bool,
 ) -> Results:
-    """Changes a feasible β and its residuals. Only a single problem can have panels."""
+    """Changes a feasible β. Only a single problem can have panels."""
     count, groups = problems.totals.shape
     starts = problems.edges[::groups]
     size = int((starts[1:] - starts[:-1]).max())
@@ -75,10 +75,11 @@ def solve_small(
         np.empty(size + 1, np.intp),
         np.empty(groups + 1, np.intp),
     )
-    results = Results(np.empty((7, count)), np.empty((count, 4, groups)))
+    results = Results(np.empty((7, count)), np.empty((count, 4, groups)), problems.box[0].copy())
     given = problems.box, problems.diagonal, problems.edges, problems.totals
     limits = float(control.tol), polish, float(problems.unit), float(control.max_steps)
-    _solve_each(*given, *source, beta, residual, limits, space, results.figures, results.groups)
+    found = results.figures, results.groups
+    _solve_each(*given, *source, beta, results.residual, limits, space, *found)
     return results
 
 
@@ -87,6 +88,12 @@ def _part_of(stored: Stored | None, first: int) -> Stored | None:
     if stored is None:
         return None
     return stored[0], stored[1][first:], stored[2]
+
+
+@helper
+def _subtract(residual: Floats, change: float, line: Floats) -> None:
+    for k in range(len(residual)):
+        residual[k] -= change * line[k]
 
 
 @helper
@@ -136,7 +143,12 @@ def _solve_each(
         lines = buffer[5 * size : size * (size + 5)].reshape(size, size), line_of[: size + 1]
         for v in range(size):
             state[DIAGONAL, v], line_of[v] = diagonal[first + v], -1
-        line_of[size] = 0
+        line_of[size], source = 0, _part_of(stored, first)
+        for v in range(size):
+            if beta[v] != 0:
+                start_of_line(lines[0], lines[1], panels, source, v)
+                _subtract(residual, beta[v], lines[0][0])
+                line_of[v], line_of[size] = -1, 0  # SMO may never need it, and memory is dear.
 
         step_work, steps, rounding, status = work_of_step(size, 8), 0, 0.0, UNSOLVED
         allowed = min(most_steps, max(_FIRST_STEPS * size, newton_work(0) / step_work))
@@ -154,16 +166,13 @@ def _solve_each(
             for v in range(size):
                 before[v] = beta[v]
             aim = AIM * goal if passes else max(AIM * goal, _FIRST_PASS * gap)
-            variables, source = (beta, box[1], box[2], edges), _part_of(stored, first)
+            variables = beta, box[1], box[2], edges
             steps += descend(
                 lines, panels, source, state, residual, variables, gap, aim, int(allowed - steps)
             )
             for v in range(size):
-                change = beta[v] - before[v]
-                if change != 0:
-                    line = lines[0][line_of[v]]
-                    for k in range(size):
-                        residual[k] -= change * line[k]
+                if beta[v] != before[v]:
+                    _subtract(residual, beta[v] - before[v], lines[0][line_of[v]])
 
         objective, duality_gap, feasible = judge(box, edges, totals[p], beta, residual, groups)
         tolerance = tol * unit_at(unit, groups[LEVELS])

@@ -29,7 +29,7 @@ def mark(state: Floats, k: int, beta: Floats, lower: Floats, upper: Floats) -> N
 
 
 @helper
-def _start_of_line(
+def start_of_line(
     block: Floats, line_of: Indices, panels: Panels | None, stored: Stored | None, k: int
 ) -> int:
     """The last entry of `line_of` counts the lines made."""
@@ -69,7 +69,7 @@ def take_steps(
     zeros = simd.full_like(simd.load(state, 0), 0)
     steps = turn = settled = i = row_i = row_j = 0
     step = top = 0.0
-    _start_of_line(block, line_of, panels, stored, 0)  # The first pass adds zero times this line.
+    start_of_line(block, line_of, panels, stored, 0)  # The first pass adds zero times this line.
     while steps < most_steps and settled < groups:
         # Apply the last step, and find the largest residual that can rise.
         for group in range(groups):
@@ -86,7 +86,7 @@ def take_steps(
                 i = int(simd.largest(simd.where(best < top, zeros, place)))
 
         # Its partner is the one that would gain most, were there no bounds.
-        row_i = _start_of_line(block, line_of, panels, stored, i)
+        row_i = start_of_line(block, line_of, panels, stored, i)
         own = block[row_i // size, i]  # Rounded as the rest of the line is, which `state`'s is not.
         flattest = rounding * abs(own) if own != 0 else 1e-30
         gap, best, place = zeros, zeros, zeros
@@ -104,7 +104,7 @@ def take_steps(
             continue
         j = int(simd.largest(simd.where(best < gain, zeros, place)))
 
-        row_j = _start_of_line(block, line_of, panels, stored, j)
+        row_j = start_of_line(block, line_of, panels, stored, j)
         curvature = max(own + block[row_j // size, j] - 2.0 * block[row_i // size, j], flattest)
         room_i, room_j = upper[i] - beta[i], beta[j] - lower[j]
         exact = unit * (top - state[RESIDUAL, j]) / curvature

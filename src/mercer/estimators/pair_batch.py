@@ -1,0 +1,81 @@
+"""Many pairs of small classes laid end to end, over one kernel matrix that fits the cache."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import combinations_with_replacement
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mercer.runtime.arrays import Floats, Indices
+
+GROUP_ROWS = 512
+
+
+def class_groups(sizes: Indices, chosen: Indices) -> list[Indices]:
+    """The chosen classes, in runs of under twice GROUP_ROWS rows. A larger class stands alone."""
+    own = sizes[chosen]
+    group_of = (own.cumsum() // GROUP_ROWS + (own > GROUP_ROWS).cumsum()).tolist()
+    cuts = [
+        k for k in range(1, len(own)) if group_of[k] > group_of[k - 1] or own[k - 1] > GROUP_ROWS
+    ]
+    return np.split(chosen, cuts)
+
+
+def group_pairs(groups: Sequence[Indices]) -> list[tuple[int, int]]:
+    """Those that hold a pair of classes: two groups, or one with itself."""
+    both = combinations_with_replacement(range(len(groups)), 2)
+    return [(a, b) for a, b in both if a < b or len(groups[a]) > 1]
+
+
+@dataclass(frozen=True)
+class PairBatch:
+    """A pair's variables are its first class's rows and then its second's, and any padding."""
+
+    rows: Indices  # Of the matrix.
+    sizes: Indices  # Of the classes that those rows make up.
+    first: Indices  # Each pair's classes.
+    second: Indices
+    numbers: Indices  # Each pair's place among all.
+    edges: Indices  # Pair p's second class starts at edges[2p + 1], and ends at edges[2p + 2].
+    places: Indices  # Each variable's row of the matrix.
+    y: Floats  # 0 for padding.
+    lines: Indices  # Each variable's line of `dual_coef_`.
+
+    @classmethod
+    def of(
+        cls, members: Sequence[Indices], a: Indices, b: Indices, lanes: tuple[int, int] = (1, 1)
+    ) -> "PairBatch":
+        """With a class from each of two groups, which are the same or else in order.
+
+        The first class is padded to a multiple of `lanes[0]`, and the pair to one of `lanes[1]`.
+        """
+        classes = a if a[0] == b[0] else np.concatenate([a, b])
+        rows, sizes = [members[k] for k in classes], np.array([len(members[k]) for k in classes])
+        left, right = np.nonzero((a[:, None] < classes) & (classes >= b[0]))
+        i, j = classes[left], classes[right]
+        between = -sizes[left] % lanes[0]
+        after = -(sizes[left] + between + sizes[right]) % lanes[1]
+        lengths = np.array([sizes[left], between, sizes[right], after]).T.ravel()
+        ends, starts = lengths.cumsum(), (sizes.cumsum() - sizes)[np.array([left, right]).T]
+        places = np.arange(ends[-1]) + (starts.repeat(2) - ends + lengths).repeat(lengths)
+        return cls(
+            np.concatenate(rows),
+            sizes,
+            i,
+            j,
+            i * (2 * len(members) - i - 3) // 2 + j - 1,
+            np.append(0, ends[1::2]),
+            places % sizes.sum(),
+            np.array([1.0, 0.0, -1.0, 0.0] * len(i)).repeat(lengths),
+            np.array([j - 1, i]).T.repeat(2).repeat(lengths),
+        )
+
+    def spread(self, values: NDArray[Any]) -> NDArray[Any]:
+        """From one value a pair to one a variable."""
+        return values.repeat(self.edges[2::2] - self.edges[:-2:2], axis=-1)
+
+    def class_sums(self, values: Floats) -> Floats:
+        """Of the variables' values, as (pair, class)."""
+        return np.add.reduceat(values, self.edges[:-1]).reshape(-1, 2)
