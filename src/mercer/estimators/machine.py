@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from mercer.estimators.pairs import by_function, pair_classes
+from mercer.estimators.pairs import by_function
 from mercer.gram.base import BlockExpansion, Expansion
 from mercer.gram.build import gram_of
 from mercer.gram.given import StoredExtension
@@ -61,7 +61,7 @@ class Machine:
         precision: Precision = np.float64,
         rows: Indices | None = None,
     ) -> Any:
-        """Join `finish(values, error bounds)` over chunks; both are (function, row)."""
+        """Join `finish(values, error bounds)` over chunks: (function, row) and (segment, row)."""
         count = count_rows(X) if rows is None else len(rows)
         numbers = 4 * len(self.intercepts) + (X.shape[1] if _is_table(X) else 0)
         most = max(1, _CHUNK_NUMBERS // numbers)
@@ -94,10 +94,9 @@ class Machine:
 
     def _values(self, X: Any, precision: Precision) -> tuple[Floats, Floats | None]:
         sums, error = self.expansion.sums(X, precision)
-        if error is not None and len(self.intercepts) > 1:
-            first, second = pair_classes(len(sums))
-            error = error[first] + error[second]
-        return by_function(sums) + self.intercepts[:, None], error
+        values = by_function(sums)
+        values += self.intercepts[:, None]
+        return values, error
 
     def plain_intercepts(self) -> Floats:
         """The intercepts in the user's coordinates."""

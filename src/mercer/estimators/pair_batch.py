@@ -72,6 +72,14 @@ class PairBatch:
             np.array([j - 1, i]).T.repeat(2).repeat(lengths),
         )
 
+    @classmethod
+    def whole(cls, y: Floats) -> "PairBatch":
+        """A regression, as one class that pairs with itself."""
+        rows, zero, count = np.arange(len(y)), np.zeros(1, int), len(y)
+        return cls(
+            rows, zero + count, zero, zero, zero, np.array([0, count, count]), rows, y, 0 * rows
+        )
+
     def spread(self, values: NDArray[Any]) -> NDArray[Any]:
         """From one value a pair to one a variable."""
         return values.repeat(self.edges[2::2] - self.edges[:-2:2], axis=-1)

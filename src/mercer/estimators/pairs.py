@@ -5,9 +5,9 @@ from functools import lru_cache
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from mercer.runtime.arrays import Floats, Indices, Mask
+from mercer.runtime.arrays import Floats, Indices
+from mercer.runtime.jit import compiled, shared
 
 # Half a million pairs of classes.
 MOST_CLASSES = 1000
@@ -47,44 +47,68 @@ def by_function(shares: Floats) -> Floats:
     if len(shares) == 1:
         return np.asarray(shares[0])
     first, second = pair_classes(len(shares))
-    return np.asarray(shares[first, second - 1] + shares[second, first])
+    values: Floats = shares[first, second - 1]
+    values += shares[second, first]
+    return values
 
 
-def table(for_first: NDArray[Any], for_second: NDArray[Any], classes: int) -> NDArray[Any]:
-    """Spread (pair, row) values into (class, opponent, row), with zeros on the diagonal."""
-    first, second = pair_classes(classes)
-    spread = np.zeros((classes, classes, for_first.shape[1]), for_first.dtype)
-    spread[first, second], spread[second, first] = for_first, for_second
-    return spread
+@compiled
+def _count_votes(values: Floats, error: Floats | None, sure: Indices, unsure: Indices) -> None:
+    pair = 0
+    for i in range(len(sure)):
+        for j in range(i + 1, len(sure)):
+            for row in range(values.shape[1]):
+                value, known = values[pair, row], True
+                if error is not None:
+                    known = _is_known(value, error[i, row] + error[j, row])
+                    unsure[i, row] += not known
+                    unsure[j, row] += not known
+                sure[i, row] += known & (value > 0)
+                sure[j, row] += known & (value <= 0)
+            pair += 1
 
 
-def _votes(for_first: Mask, for_second: Mask, classes: int) -> Indices:
-    return np.asarray(table(for_first, for_second, classes).sum(axis=1, dtype=np.int16))
+@shared
+def _is_known(values: Any, error: Any) -> Any:
+    """Whether the sign is beyond the reach of rounding or overflow in float32."""
+    return (abs(values) > error) & (abs(values) < np.inf)
 
 
 def winners(values: Floats, error: Floats | None, classes: int) -> Indices:
-    """Each row's class by vote, the first among equals; −1 where the errors could change it."""
+    """Each row's class by vote, the first among equals; −1 where the errors could change it.
+
+    A pair's error is the sum of its classes' lines of `error`, unless there is only one.
+    """
     if classes == 2:
-        best = (values[0] <= 0).astype(np.intp)
-        return best if error is None else np.where(_unknown(values, error)[0], -1, best)
+        best: Indices = (values[0] <= 0).astype(np.intp)
+        return best if error is None else np.where(_is_known(values[0], error[0]), best, -1)
+    sure, unsure = np.zeros((2, classes, values.shape[1]), np.int32)
+    error = None if error is None else np.ascontiguousarray(error)
+    _count_votes(np.ascontiguousarray(values), error, sure, unsure)
+    best = sure.argmax(axis=0)
     if error is None:
-        return np.asarray(_votes(values > 0, values <= 0, classes).argmax(axis=0))
-    unknown = _unknown(values, error)
-    sure = _votes((values > 0) & ~unknown, (values <= 0) & ~unknown, classes)
-    open_votes = _votes(unknown, unknown, classes)
-    best, rows = sure.argmax(axis=0), np.arange(values.shape[1])
+        return best
     # The leader must also lead when every open vote goes against it.
-    open_votes[best, rows] = 0
-    return np.where((sure + open_votes).argmax(axis=0) == best, best, -1)
+    unsure[best, np.arange(len(best))] = 0
+    return np.where((sure + unsure).argmax(axis=0) == best, best, -1)
+
+
+@compiled
+def _add_confidence(values: Floats, votes: Floats, confidence: Floats) -> None:
+    pair = 0
+    for i in range(len(votes)):
+        for j in range(i + 1, len(votes)):
+            for row in range(values.shape[1]):
+                value = values[pair, row]
+                votes[i, row] += value >= 0
+                votes[j, row] += value < 0
+                confidence[i, row] += value
+                confidence[j, row] -= value
+            pair += 1
 
 
 def one_vs_rest(values: Floats, classes: int) -> Floats:
     """(row, class): the votes, plus the summed confidences squeezed into (−⅓, ⅓)."""
-    confidence = table(values, -values, classes).sum(axis=1)
-    votes = _votes(values >= 0, values < 0, classes)
+    votes, confidence = np.zeros((2, classes, values.shape[1]))
+    _add_confidence(np.ascontiguousarray(values), votes, confidence)
     return np.asarray(votes + confidence / (3 * (np.abs(confidence) + 1))).T
-
-
-def _unknown(values: Floats, error: Floats) -> Mask:
-    """Signs that rounding or overflow in float32 may have turned."""
-    return ~(np.abs(values) > error) | np.isinf(values)

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import expit
 
 from mercer.estimators.formulations import CClassification, Fit
-from mercer.estimators.pairs import table
+from mercer.estimators.pairs import pair_classes
 from mercer.gram.base import Gram
 from mercer.runtime.arrays import Floats, Indices, Mask
 from mercer.runtime.jit import compiled
@@ -138,7 +138,9 @@ def couple(values: Floats, A: Floats, B: Floats, present: Mask) -> Floats:
     first = first.clip(_LEAST_PROBABILITY, 1 - _LEAST_PROBABILITY)
     if len(present) == 2:
         return np.column_stack([first[0], 1 - first[0]])
-    wins = table(first, 1 - first, len(present))[present][:, present].transpose(2, 0, 1)
+    (i, j), wins = pair_classes(len(present)), np.zeros((len(present), len(present), len(first[0])))
+    wins[i, j], wins[j, i] = first, 1 - first
+    wins = wins[present][:, present].transpose(2, 0, 1)
     # Adding 1 throughout changes nothing where Σ p = 1, and makes the matrix definite.
     matrix = 1 - wins * wins.transpose(0, 2, 1)
     np.einsum("rii->ri", matrix)[:] += np.square(wins).sum(axis=1)

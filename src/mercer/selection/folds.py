@@ -1,14 +1,14 @@
 """Cross-validation splits as weights on rows that are in order of class."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 from sklearn.model_selection import check_cv
 
-from mercer.estimators.pairs import pair_classes
+from mercer.estimators.pair_batch import PairBatch, class_groups, group_pairs
 from mercer.runtime.arrays import Floats, Indices, Mask
 
 Split = tuple[Indices, Indices]
@@ -22,14 +22,6 @@ def make_splits(cv: Any, X: Any, y: Any, groups: Any, classifier: bool) -> list[
     if not splits or not all(len(train) and len(test) for train, test in splits):
         raise ValueError("cv must give at least one split, each with rows to train and to test on.")
     return splits
-
-
-@dataclass(frozen=True)
-class Pair:
-    first: int
-    second: int
-    rows: Indices
-    y: Floats
 
 
 @dataclass(frozen=True)
@@ -49,21 +41,17 @@ class Folds:
     def only(self, fold: int) -> "Folds":
         return replace(self, weights=self.weights[[fold]], held_out=[self.held_out[fold]])
 
-    def members(self, k: int) -> slice:
-        return slice(int(self.edges[k]), int(self.edges[k + 1]))
-
     @cached_property
     def present(self) -> Mask:
         """As (fold, class), whether there are rows to train on."""
         return np.add.reduceat(self.weights, self.edges[:-1], axis=1) > 0
 
     @cached_property
-    def pairs(self) -> list[Pair]:
-        rows = np.arange(self.edges[-1])
+    def batches(self) -> list[Callable[[], PairBatch]]:
+        """Made on demand, since all together they have every row once for each other class."""
         if self.targets is not None:
-            return [Pair(0, 0, rows, self.targets)]
-        pairs = []
-        for i, j in np.column_stack(pair_classes(self.classes)).tolist():
-            both = np.concatenate([rows[self.members(i)], rows[self.members(j)]])
-            pairs.append(Pair(i, j, both, np.where(both < self.edges[j], 1.0, -1.0)))
-        return pairs
+            return [partial(PairBatch.whole, self.targets)]
+        members = np.split(np.arange(self.edges[-1]), self.edges[1:-1])
+        groups = class_groups(np.diff(self.edges), np.arange(self.classes))
+        pairs = group_pairs(groups)
+        return [partial(PairBatch.of, members, groups[a], groups[b]) for a, b in pairs]

@@ -1,15 +1,16 @@
-"""One binary problem, fitted on each fold at each C."""
+"""Binary problems, fitted on each fold at each C."""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from mercer.estimators.formulations import Fit, Formulation, stretched
+from mercer.estimators.pair_batch import PairBatch
 from mercer.gram.base import Gram
 from mercer.gram.cached import with_cache
-from mercer.runtime.arrays import Floats, Mask
+from mercer.runtime.arrays import Floats, Indices, Mask
 from mercer.runtime.memory import aligned_empty
 from mercer.solver import walk
 from mercer.solver.control import Control, Outcome, Relay
@@ -19,12 +20,17 @@ _ALWAYS_ALLOWED = 2**26  # Bytes a thread, whatever `cache_size` is: about a pla
 
 @dataclass(frozen=True)
 class Paths:
-    """Each array starts with the axes (fold, C)."""
+    """The coefficients are (fold, C, row of a pair), and the others (pair, fold, C)."""
 
     coefficients: Floats
     intercepts: Floats
     work: Floats
     certified: Mask
+
+    def record(self, cell: tuple[int, int, int], rows: Indices, fit: Fit, gram: Gram) -> None:
+        self.coefficients[cell[1:]][rows], self.intercepts[cell] = fit.coefficients, fit.intercept
+        self.work[cell] += gram.product_work(len(rows), fit.steps)
+        self.certified[cell] = fit.outcome is Outcome.OPTIMAL
 
 
 class PathFitter(threading.local):
@@ -39,44 +45,50 @@ class PathFitter(threading.local):
         self._buffered: Gram | None = None
         self._space: walk.Space | None = None
 
-    def fit(self, gram: Gram, y: Floats, weights: Floats, convex: bool) -> Paths:
-        """`weights` is (fold, row), and 0 for the rows that a fold holds out."""
+    def fit(self, gram: Gram, pairs: PairBatch, weights: Floats, convex: bool) -> Paths:
+        """`weights` is (fold, row of a pair), and 0 where a fold leaves the row or the pair out."""
         fits_memory = 12 * len(gram) ** 2 <= max(self._control.cache_bytes, _ALWAYS_ALLOWED)
         if convex and len(gram) <= walk.MOST_ROWS and fits_memory:
-            return self._walk(gram, y, weights)
-        cells = len(weights), len(self._Cs)
-        coefficients = np.zeros((*cells, len(y)))
+            return self._walk(gram, pairs, weights)
+        cells = len(pairs.numbers), len(weights), len(self._Cs)
+        coefficients = np.zeros((*cells[1:], len(pairs.y)))
         paths = Paths(coefficients, np.zeros(cells), np.zeros(cells), np.ones(cells, bool))
         gram = with_cache(gram, self._control.cache_bytes)
-        for fold, own in enumerate(weights):
-            fit, control = None, replace(self._control, relay=Relay() if convex else None)
-            for c, C in enumerate(self._Cs):
-                # A fit that meets no bound is optimal for any larger C too. Where the optimum may
-                # be local, a warm start would lead to another than a plain fit finds.
-                if fit is None or not convex:
-                    fit = self._train(gram, y, own, c, control, None)
-                elif (np.abs(fit.coefficients) >= fit.C * own[own > 0]).any():
-                    start = stretched(fit.coefficients, fit.C, C)
-                    fit = self._train(gram, y, own, c, control, start)
-                _record(paths, fold, c, own > 0, fit, gram)
+        for pair, fold in np.ndindex(cells[:2]):
+            if len(rows := _rows_of(pairs, pair, weights[fold])):
+                given = gram.subset(pairs.places[rows]), pairs.y[rows], weights[fold, rows]
+                for c, fit in enumerate(self._along_C(*given, convex)):
+                    paths.record((pair, fold, c), rows, fit, gram)
         return paths
 
-    def _walk(self, gram: Gram, y: Floats, weights: Floats) -> Paths:
-        unit_model = self._model_at(1.0)
-        problem = unit_model.problem(gram, y, np.ones(len(y)))
-        self._space = walk.workspace(len(problem.target), self._space)
-        cells, handed_back = walk.Walk(problem, weights, self._Cs, self._control), {}
-        for fold, c in cells.unsettled(self._matrix(gram), self._space):
-            coefficients, kept = cells.coefficients()[fold, c], weights[fold] > 0
-            fit = self._train(gram, y, weights[fold], c, self._control, coefficients[kept])
-            handed_back[fold, c] = fit
-            coefficients[kept] = fit.coefficients
-            cells.settle(fold, c, coefficients)
-        intercepts = cells.levels + unit_model.origin(y)
-        certified = np.ones(cells.work.shape, bool)
-        paths = Paths(cells.coefficients(), intercepts, cells.work, certified)
-        for (fold, c), fit in handed_back.items():
-            _record(paths, fold, c, weights[fold] > 0, fit, gram)
+    def _along_C(self, gram: Gram, y: Floats, weights: Floats, convex: bool) -> Iterator[Fit]:
+        """Where the optimum may be local, a warm start would not lead to a plain fit's."""
+        fit, control = None, replace(self._control, relay=Relay() if convex else None)
+        for C in self._Cs:
+            start = stretched(fit.coefficients, fit.C, C) if fit and convex else None
+            # A fit that meets no bound is optimal for any larger C too.
+            if not (fit and convex) or (np.abs(fit.coefficients) >= fit.C * weights).any():
+                fit = self._model_at(C).train(gram, y, weights, control, start)
+            yield fit
+
+    def _walk(self, gram: Gram, pairs: PairBatch, weights: Floats) -> Paths:
+        unit_model, edges = self._model_at(1.0), pairs.edges[::2]
+        problem = unit_model.problem(gram, pairs.y, np.ones(len(pairs.y)))
+        largest = int(np.diff(edges).max()) * len(problem.target) // problem.rows
+        self._space = walk.workspace(largest, self._space)
+        cells = walk.Walk(problem, edges, pairs.places, weights, self._Cs, self._control)
+        handed_back = []
+        for pair, fold, c in cells.unsettled(self._matrix(gram), self._space):
+            rows = _rows_of(pairs, pair, weights[fold])
+            given = gram.subset(pairs.places[rows]), pairs.y[rows], weights[fold, rows]
+            start = cells.coefficients(fold, c)[rows]
+            fit = self._model_at(self._Cs[c]).train(*given, self._control, start)
+            cells.settle(fold, c, rows, fit.coefficients)
+            handed_back.append(((pair, fold, c), rows, fit))
+        intercepts = cells.levels + unit_model.origin(pairs.y)
+        paths = Paths(cells.coefficients(), intercepts, cells.work, np.ones(intercepts.shape, bool))
+        for found in handed_back:
+            paths.record(*found, gram)
         return paths
 
     def _matrix(self, gram: Gram) -> Floats:
@@ -89,15 +101,7 @@ class PathFitter(threading.local):
             self._buffered = gram
         return matrix
 
-    def _train(
-        self, gram: Gram, y: Floats, weights: Floats, c: int, control: Control, start: Floats | None
-    ) -> Fit:
-        kept = np.flatnonzero(weights)
-        model = self._model_at(self._Cs[c])
-        return model.train(gram.subset(kept), y[kept], weights[kept], control, start)
 
-
-def _record(paths: Paths, fold: int, c: int, kept: Mask, fit: Fit, gram: Gram) -> None:
-    paths.coefficients[fold, c, kept], paths.intercepts[fold, c] = fit.coefficients, fit.intercept
-    paths.work[fold, c] += gram.product_work(len(gram), fit.steps)
-    paths.certified[fold, c] = fit.outcome is Outcome.OPTIMAL
+def _rows_of(pairs: PairBatch, pair: int, weights: Floats) -> Indices:
+    start, stop = pairs.edges[2 * pair], pairs.edges[2 * pair + 2]
+    return np.asarray(start + np.flatnonzero(weights[start:stop]))

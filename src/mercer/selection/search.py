@@ -1,6 +1,7 @@
 """The held-out decisions of every kernel, C and fold of a grid, with the kernel work shared."""
 
 import itertools
+import math
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -11,6 +12,7 @@ import numpy as np
 
 from mercer.cluster.jobs import map_jobs, on_cluster
 from mercer.estimators.formulations import Formulation
+from mercer.estimators.pair_batch import PairBatch
 from mercer.estimators.pairs import by_function
 from mercer.gram.base import Gram
 from mercer.gram.family import family
@@ -41,14 +43,15 @@ class FoldResult:
 
 
 class _Models:
-    """Of one kernel on some folds. Arrays start with the fold and end with C, but for the rows."""
+    """Of one kernel on some folds. Arrays have the axes (fold, C), after any of pairs."""
 
     def __init__(self, gram: Gram, convex: bool, places: Indices, folds: Folds, Cs: int) -> None:
         self.gram, self.convex, self.places = gram, convex, places
         self.present, self.weights = folds.present[places], folds.weights[places]
         # Row r's coefficients lie as in `dual_coef_`.
-        self.coefficients = np.zeros((len(places), max(1, folds.classes - 1), Cs, len(gram)))
-        self.intercepts, self.seconds = np.zeros((2, len(places), len(folds.pairs), Cs))
+        self.coefficients = np.zeros((len(places), Cs, max(1, folds.classes - 1), len(gram)))
+        pairs = max(1, math.comb(folds.classes, 2))
+        self.intercepts, self.seconds = np.zeros((2, pairs, len(places), Cs))
         self.certified = np.ones(self.seconds.shape, bool)
 
 
@@ -114,8 +117,8 @@ class Search:
         model_bytes = 8 * len(self._Cs) * max(1, folds.classes - 1) * len(folds.order)
         most_bytes = min(_MODELS_SHARE * self._control.cache_bytes, _BATCH_BYTES)
         at_once = int(max(1, most_bytes // model_bytes))
-        # A task is a kernel and a pair of classes, and one fold only if that makes too few.
-        few = len(grams) * len(folds.pairs) < _TASKS_A_THREAD * thread_budget()
+        # A task is a kernel and some pairs of classes, and one fold only if that makes too few.
+        few = len(grams) * len(folds.batches) < _TASKS_A_THREAD * thread_budget()
         size = 1 if few else min(at_once, len(places))
         convex = {gram: not proves_indefinite(gram, np.arange(len(gram))) for gram in grams}
         units = list(itertools.product(grams[::-1], spans(len(places), size)))
@@ -126,60 +129,48 @@ class Search:
 
     def _fit_all(self, fitter: PathFitter, batch: list[_Models]) -> None:
         @lru_cache(maxsize=thread_budget())  # The fitter knows a Gram that it has stored.
-        def pair_gram(gram: Gram, number: int) -> Gram:
-            return gram.subset(self._folds.pairs[number].rows)
+        def prepared(gram: Gram, number: int) -> tuple[Gram, PairBatch]:
+            pairs = self._folds.batches[number]()
+            return gram.subset(pairs.rows), pairs
 
         def fit(task: tuple[_Models, int]) -> None:
-            self._fit(fitter, pair_gram(task[0].gram, task[1]), *task)
+            self._fit(fitter, task[0], *prepared(task[0].gram, task[1]))
 
-        run_all(fit, list(itertools.product(batch, range(len(self._folds.pairs)))))
+        run_all(fit, list(itertools.product(batch, range(len(self._folds.batches)))))
 
-    def _fit(self, fitter: PathFitter, gram: Gram, models: _Models, number: int) -> None:
-        started, pair = time.perf_counter(), self._folds.pairs[number]
-        has_first, has_second = models.present[:, pair.first], models.present[:, pair.second]
-        both: Any = slice(None)
-        if not (has_first & has_second).all():
-            # A class that a fold lacks loses to any other, everywhere.
-            models.intercepts[:, number] = (1.0 * has_first - has_second)[:, None]
-            both = np.flatnonzero(has_first & has_second)
-        weights = models.weights[both].take(pair.rows, axis=1)
-        if not len(weights):
-            return
-        paths = fitter.fit(gram, pair.y, weights, models.convex)
-        first, second = self._folds.members(pair.first), self._folds.members(pair.second)
-        models.coefficients[both, pair.second - 1, :, first] = paths.coefficients[
-            :, :, : first.stop - first.start
-        ]
-        models.coefficients[both, pair.first, :, second] = paths.coefficients[
-            :, :, second.start - second.stop :
-        ]
-        models.intercepts[both, number], models.certified[both, number] = (
-            paths.intercepts,
-            paths.certified,
-        )
-        work = paths.work + 1
-        models.seconds[both, number] = work * ((time.perf_counter() - started) / work.sum())
+    def _fit(self, fitter: PathFitter, models: _Models, gram: Gram, pairs: PairBatch) -> None:
+        started, rows = time.perf_counter(), pairs.rows[pairs.places]
+        has_first, has_second = models.present[:, pairs.first], models.present[:, pairs.second]
+        both = has_first & has_second
+        weights = models.weights.take(rows, axis=1) * pairs.spread(both)
+        paths = fitter.fit(gram, pairs, weights, models.convex)
+        models.coefficients[:, :, pairs.lines, rows] = paths.coefficients
+        # A class that a fold lacks loses to any other, everywhere.
+        walkover, both = (1.0 * has_first - has_second).T[:, :, None], both.T[:, :, None]
+        models.intercepts[pairs.numbers] = np.where(both, paths.intercepts, walkover)
+        models.certified[pairs.numbers], work = paths.certified, paths.work + 1
+        models.seconds[pairs.numbers] = work * ((time.perf_counter() - started) / work.sum())
 
     def _predict(self, models: _Models, k: int) -> FoldResult:
         """Each support vector's kernel values serve every pair and every C."""
-        started, (opponents, Cs, _) = time.perf_counter(), models.coefficients[k].shape
+        started, (Cs, opponents, _) = time.perf_counter(), models.coefficients[k].shape
         weights = models.coefficients[k].reshape(opponents * Cs, -1)
         support = np.flatnonzero(weights.any(axis=0))
         segments = support.searchsorted(self._folds.edges)
         weights = weights[:, support]
         held_out, outputs = self._folds.held_out[models.places[k]], []
-        for span in spans(len(held_out), max(1, _CHUNK_NUMBERS // models.intercepts[k].size)):
+        for span in spans(len(held_out), max(1, _CHUNK_NUMBERS // models.intercepts[:, k].size)):
             check_cancelled()
             sums = models.gram.sums(held_out[span], support, weights, segments)
-            values = by_function(sums.reshape(len(sums), opponents, Cs, -1))
-            values += models.intercepts[k][:, :, None]
+            values = by_function(sums.reshape(len(sums), Cs, opponents, -1).swapaxes(1, 2))
+            values += models.intercepts[:, k, :, None]
             finished = self._finish(values.reshape(len(values), -1))
             outputs.append(finished.reshape(Cs, -1, *finished.shape[1:]))
         return FoldResult(
             np.concatenate(outputs, axis=1),
-            models.seconds[k].sum(axis=0),
+            models.seconds[:, k].sum(axis=0),
             (time.perf_counter() - started) / Cs,
-            np.asarray(models.certified[k].all(axis=0)),
+            np.asarray(models.certified[:, k].all(axis=0)),
             models.convex,
         )
 

@@ -14,6 +14,7 @@ from mercer.runtime.arrays import EPSILON, Floats, Indices
 from mercer.runtime.jit import compiled, helper
 from mercer.runtime.memory import aligned_empty
 from mercer.runtime.threads import check_cancelled
+from mercer.solver.certificate import middle
 from mercer.solver.control import AIM, CLEAR_OF_NOISE, STRETCH_FROM, Control
 from mercer.solver.problem import DUST, Problem
 from mercer.solver.smo import DIAGONAL, INDEX, RESIDUAL, mark, take_steps, work_of_step
@@ -49,62 +50,81 @@ def workspace(variables: int, old: Space | None) -> Space:
 
 
 class Walk:
-    """Cell (p, c) is the problem with each row's bounds times `weights[p]` times `scales[c]`.
+    """Cell (k, p, c) is part k, with each row's bounds times `weights[p]` times `scales[c]`.
 
-    The problem has one group, whose sum is zero. The scales rise.
+    Part k is variables `edges[k]` to `edges[k + 1]`: a problem of its own, whose sum is zero.
+    `places` has each row's place in the matrix, and a single part fills it. The scales rise.
     """
 
-    def __init__(self, problem: Problem, weights: Floats, scales: Floats, control: Control) -> None:
-        self._target, self._scales, self._most_steps = problem.target, scales, control.max_steps
+    def __init__(
+        self,
+        problem: Problem,
+        edges: Indices,
+        places: Indices,
+        weights: Floats,
+        scales: Floats,
+        control: Control,
+    ) -> None:
         bounds = (problem.lower + problem.upper).reshape(-1, problem.rows)
         self._bounds = (weights[:, None] * bounds).reshape(len(weights), -1)
-        self._rows, self._goal = problem.rows, control.tol * problem.unit
-        cells = len(weights), len(scales)
-        self._betas = np.empty((*cells, len(self._target)))
-        self.levels, self.work = np.empty(cells), np.zeros(cells)
+        self._parts = problem.target, self._bounds, edges * len(bounds), places
+        self._limits = control.tol * problem.unit, float(control.max_steps)
+        self._rows, self._scales = problem.rows, scales
+        self._betas = np.empty((len(weights), len(scales), len(problem.target)))
+        self.levels, self.work = np.zeros((2, len(edges) - 1, len(weights), len(scales)))
 
-    def unsettled(self, matrix: Floats, space: Space) -> Iterator[tuple[int, int]]:
+    def unsettled(self, matrix: Floats, space: Space) -> Iterator[tuple[int, int, int]]:
         """Solve the cells, yielding each that needs other methods. `settle` it, then go on."""
-        cell, problem = 0, (self._target, self._bounds, self._goal, self._scales)
-        results = self._betas, self.levels, self.work
-        most_steps = float(self._most_steps)
+        cell, results = 0, (self._betas, self.levels, self.work)
+        largest = np.diff(self._parts[2]).max() if len(self.levels) > 1 else 0
+        given = matrix, np.empty(largest**2), self._parts, self._scales, self._limits
         while cell < self.levels.size:
             check_cancelled()
-            cell, settled = _walk(matrix, *problem, cell, most_steps, *results, space)
+            cell, settled = _walk(*given, cell, *results, space)
             if not settled:
-                yield divmod(cell, len(self._scales))
+                path, c = divmod(cell, len(self._scales))
+                yield *divmod(path, len(self._betas)), c
             cell += 1
 
-    def coefficients(self) -> Floats:
-        """As (p, c, row)."""
-        if len(self._target) == self._rows:
-            return self._betas
-        return np.asarray(self._betas.reshape(*self.levels.shape, -1, self._rows).sum(axis=2))
+    def coefficients(self, *cell: int) -> Floats:
+        """As (p, c, row), or of one (p, c)."""
+        betas: Floats = self._betas[cell]
+        if betas.shape[-1] == self._rows:
+            return betas
+        return np.asarray(betas.reshape(*betas.shape[:-1], -1, self._rows).sum(axis=-2))
 
-    def settle(self, p: int, c: int, coefficients: Floats) -> None:
-        bounds = self._scales[c] * self._bounds[p].reshape(-1, self._rows)
-        self._betas[p, c] = coefficients.clip(np.minimum(bounds, 0), np.maximum(bounds, 0)).ravel()
+    def settle(self, p: int, c: int, rows: Indices, coefficients: Floats) -> None:
+        bounds = self._scales[c] * self._bounds[p].reshape(-1, self._rows)[:, rows]
+        betas = self._betas[p, c].reshape(-1, self._rows)
+        betas[:, rows] = coefficients.clip(np.minimum(bounds, 0), np.maximum(bounds, 0))
 
 
 @compiled
 def _walk(
-    matrix: Floats,
-    target: Floats,
-    bounds: Floats,
-    goal: float,
+    whole: Floats,
+    buffer: Floats,
+    parts: tuple[Floats, Floats, Indices, Indices],
     scales: Floats,
+    limits: tuple[float, float],
     first: int,
-    most_steps: float,
     betas: Floats,
     levels: Floats,
     work: Floats,
     space: Space,
 ) -> tuple[int, bool]:
     """Returns the last cell that it worked on, and whether that is solved."""
-    rows, sums, spent = len(matrix), space[3], 0.0
+    target, bounds, edges, places = parts
+    matrix, sums, spent = whole, space[3], 0.0
     for cell in range(first, levels.size):
-        p, c = divmod(cell, len(scales))
-        beta, before, bound = betas[p, c], betas[p, max(c - 1, 0)], bounds[p]
+        path, c = divmod(cell, len(scales))
+        k, p = divmod(path, len(betas))
+        own = slice(edges[k], edges[k + 1])
+        if len(levels) > 1 and (cell == first or p == c == 0):
+            size = edges[k + 1] - edges[k]
+            matrix = buffer[: size * size].reshape(size, size)
+            _gather(whole, places[own], matrix)
+        beta, before, bound = betas[p, c][own], betas[p, max(c - 1, 0)][own], bounds[p][own]
+        rows = len(matrix)
         if c == 0 or cell == first:
             for row in range(rows):
                 sums[row] = 0
@@ -122,12 +142,20 @@ def _walk(
         for row in range(rows):
             sums[row] *= stretch
 
-        operands = matrix, target, bound, scales[c], beta, goal, most_steps, space
-        levels[p, c], work[p, c] = _settle(*operands)
-        spent += work[p, c]
-        if np.isnan(levels[p, c]) or spent > _LONGEST_CALL:
+        operands = matrix, target[own], bound, scales[c], beta, limits[0], limits[1], space
+        levels[k, p, c], work[k, p, c] = _settle(*operands)
+        spent += work[k, p, c] + len(beta)
+        if np.isnan(levels[k, p, c]) or spent > _LONGEST_CALL:
             break
-    return cell, not np.isnan(levels[p, c])
+    return cell, not np.isnan(levels[k, p, c])
+
+
+@helper
+def _gather(matrix: Floats, places: Indices, part: Floats) -> None:
+    for i in range(len(places)):
+        source = matrix[places[i]]
+        for j in range(len(places)):
+            part[i, j] = source[np.uintp(places[j])]
 
 
 @helper
@@ -167,7 +195,7 @@ def _settle(
             return np.nan, work
         if rise - fall <= goal:
             if free == 0:
-                return (rise + fall) / 2, work
+                return middle(rise, fall), work
             return on_margin / free if deepest > DUST * mass else np.nan, work
         if steps >= most_steps or work > 3 * _LONGEST_CALL:
             return np.nan, work
