@@ -80,12 +80,12 @@ def winners(values: Floats, error: Floats | None, classes: int) -> Indices:
     A pair's error is the sum of its classes' lines of `error`, unless there is only one.
     """
     if classes == 2:
-        best: Indices = (values[0] <= 0).astype(np.intp)
-        return best if error is None else np.where(_is_known(values[0], error[0]), best, -1)
+        side = (values[0] <= 0).astype(np.intp)
+        return side if error is None else np.where(_is_known(values[0], error[0]), side, -1)
     sure, unsure = np.zeros((2, classes, values.shape[1]), np.int32)
     error = None if error is None else np.ascontiguousarray(error)
     _count_votes(np.ascontiguousarray(values), error, sure, unsure)
-    best = sure.argmax(axis=0)
+    best: Indices = sure.argmax(axis=0)
     if error is None:
         return best
     # The leader must also lead when every open vote goes against it.
