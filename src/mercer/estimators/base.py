@@ -21,7 +21,7 @@ from mercer.estimators.training import Support, Task, Training, solve_all
 from mercer.gram.build import require_device_kernel, runs_threaded
 from mercer.gram.on_device import on_device
 from mercer.kernels.algebra import Kernel, as_kernel
-from mercer.kernels.rows import Kind, as_kind, dense
+from mercer.kernels.rows import Kind, as_kind, count_rows, dense
 from mercer.kernels.standard import Linear, from_name
 from mercer.runtime.arrays import Floats, Indices
 from mercer.runtime.devices import HOST, Device, choose_device, is_lazy, on_host
@@ -29,6 +29,8 @@ from mercer.runtime.memory import cache_bytes
 from mercer.runtime.threads import using_threads
 from mercer.solver.certificate import Certificate
 from mercer.solver.control import Control, Outcome
+
+_TINY_WORK = 5e3
 
 
 class BaseSVM(BaseEstimator, ABC):  # type: ignore[misc]
@@ -92,6 +94,11 @@ class BaseSVM(BaseEstimator, ABC):  # type: ignore[misc]
     def _threads(self, kernel: Any) -> AbstractContextManager[None]:
         return using_threads(self.n_jobs) if runs_threaded(kernel) else nullcontext()
 
+    def _threads_for(self, X: Any) -> AbstractContextManager[None]:
+        """Setting them up takes longer than a row of a small model, which BLAS does not split."""
+        tiny = count_rows(X) == 1 and self._machine.expansion.row_work < _TINY_WORK
+        return nullcontext() if tiny else self._threads(self.kernel_)
+
     def _checked_rows(self, X: Any, kernel: Any, reset: bool) -> Any:
         X = on_host(X)
         if _kind(kernel) == "numbers":
@@ -123,18 +130,18 @@ class BaseSVM(BaseEstimator, ABC):  # type: ignore[misc]
 
     def _apply(self, X: Any, finish: Callable[[Floats], Any]) -> Floats:
         X, machine = self._new_rows(X)
-        with self._threads(self.kernel_):
+        with self._threads_for(X):
             return np.asarray(machine.apply(X, lambda values, _: finish(values)))
 
     def _decide(self, X: Any, winners: Callable[[Floats, Floats | None], Indices]) -> Indices:
         X, machine = self._new_rows(X)
-        with self._threads(self.kernel_):
+        with self._threads_for(X):
             return machine.decide(X, winners)
 
     @contextmanager
     def _fitting(self, X: Any) -> Iterator[Device]:
         """A fit that fails or is interrupted leaves the estimator as it was."""
-        inputs.check_parameters(self, self._rules)
+        inputs.check_parameters(self)
         before = dict(vars(self))
         try:
             with self._threads(self.kernel):

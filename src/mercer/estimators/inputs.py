@@ -1,7 +1,9 @@
 """Checking what the user gives: parameters, rows and weights."""
 
+import inspect
 import math
 from collections.abc import Mapping
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -73,9 +75,18 @@ RULES: dict[str, Rule] = {
 }
 
 
-def check_parameters(estimator: Any, rules: Mapping[str, Rule]) -> None:
-    parameters = vars(estimator)
-    check_rules(type(estimator).__name__, parameters, rules)
+@cache
+def _sound_defaults(kind: Any) -> dict[str, Any]:
+    """These need no check at each fit."""
+    defaults = {name: own.default for name, own in inspect.signature(kind).parameters.items()}
+    return {n: v for n, v in defaults.items() if n in kind._rules and kind._rules[n][0](v)}
+
+
+def check_parameters(estimator: Any) -> None:
+    kind: Any = type(estimator)
+    sound = _sound_defaults(kind)
+    given = {name: v for name, v in vars(estimator).items() if v is not sound.get(name, ...)}
+    check_rules(kind.__name__, given, kind._rules)
     standard.require_one_width(estimator.gamma, estimator.sigma)
     for name, default in _KERNEL_PARAMETERS.items():
         if isinstance(estimator.kernel, Kernel) and getattr(estimator, name) != default:

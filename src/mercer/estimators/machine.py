@@ -18,7 +18,7 @@ from mercer.runtime.arrays import Floats, Indices, Matrix, Precision
 from mercer.runtime.threads import map_all, spans, task_size
 
 _CHUNK_ROWS = 256  # Or a multiple. Fewer rows would waste BLAS.
-_CHUNK_NUMBERS, _CACHED_NUMBERS, _FEWEST_ROWS = 2**21, 2**17, 64
+_CHUNK_NUMBERS, _CACHED_NUMBERS, _FEWEST_ROWS = 2**21, 2**18, 64
 _PASSES_WORK = 10  # For each number of a row, in centring, rounding and voting.
 
 
@@ -63,12 +63,6 @@ class Machine:
     ) -> Any:
         """Join `finish(values, error bounds)` over chunks: (function, row) and (segment, row)."""
         count = count_rows(X) if rows is None else len(rows)
-        numbers = 4 * len(self.intercepts) + (X.shape[1] if _is_table(X) else 0)
-        most = max(1, _CHUNK_NUMBERS // numbers)
-        # With few kernel values a row, its copies matter more, and had better stay in the cache.
-        if self.expansion.row_work < _PASSES_WORK * numbers:
-            most = min(most, max(_FEWEST_ROWS, _CACHED_NUMBERS // numbers))
-        chunks = spans(count, min(task_size(count, self.expansion.row_work, _CHUNK_ROWS), most))
 
         def evaluate(chunk: slice) -> Any:
             part = slice_rows(X, chunk) if rows is None else take_rows(X, rows[chunk])
@@ -81,13 +75,22 @@ class Machine:
                 )
             return finish(values, error)
 
-        results = map_all(evaluate, chunks)
-        return results[0] if len(chunks) == 1 else np.concatenate(results)
+        if count == 1 or (size := self._chunk_size(X, count)) >= count:
+            return evaluate(slice(0, count))
+        return np.concatenate(map_all(evaluate, spans(count, size)))
+
+    def _chunk_size(self, X: Any, count: int) -> int:
+        numbers = 4 * len(self.intercepts) + (X.shape[1] if _is_table(X) else 0)
+        most, row_work = max(1, _CHUNK_NUMBERS // numbers), self.expansion.row_work
+        # With few kernel values a row, its copies matter more, and had better stay in the cache.
+        if row_work < _PASSES_WORK * numbers:
+            most = min(most, max(_FEWEST_ROWS, _CACHED_NUMBERS // numbers))
+        return min(task_size(count, row_work, _CHUNK_ROWS), most)
 
     def decide(self, X: Any, winners: Callable[[Floats, Floats | None], Indices]) -> Indices:
         """Label in float32, and again in float64 the rows that it leaves in doubt."""
         best: Indices = self.apply(X, winners, np.float32)
-        doubtful = np.flatnonzero(best < 0)
+        (doubtful,) = (best < 0).nonzero()
         if len(doubtful):
             best[doubtful] = self.apply(X, winners, rows=doubtful)
         return best

@@ -205,6 +205,8 @@ class BlockExpansion:
 def _sums_by_blocks(
     values_of: Callable[[slice], Floats], count: int, weights: Floats, segments: Indices
 ) -> Floats:
+    if count == 1 and len(segments) == 2 and weights.size:  # Spares one row the loops' cost.
+        return (weights @ values_of(slice(0, 1)))[None]
     sums = np.zeros((len(segments) - 1, len(weights), count))
     for span in strips(count, weights.shape[1]) if weights.size else ():
         values = values_of(span)

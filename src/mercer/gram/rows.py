@@ -7,7 +7,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from mercer.runtime.arrays import Floats, Indices, Matrix, Precision
-from mercer.runtime.jit import compiled
+from mercer.runtime.jit import compiled, dot
 
 _SAMPLE_ROWS = 101
 # A stored value costs up to three times as much in the sparse loop as in the dense one.
@@ -81,6 +81,16 @@ def _compress(X: Floats, centre: Floats, values: Floats, columns: Indices, start
         starts[row + 1] = count
 
 
+@compiled
+def _round_centred(X: Floats, centre: Floats, rounded: Floats, squared_norms: Floats) -> None:
+    """`squared_norms` has room after it for one row."""
+    centred = squared_norms[len(X) :]
+    for row in range(len(X)):
+        for column in range(len(centre)):
+            rounded[row, column] = centred[column] = X[row, column] - centre[column]
+        squared_norms[row] = dot(centred, centred)
+
+
 @dataclass(frozen=True)
 class Layout:
     """How the training rows were packed, so that new rows can be packed to match."""
@@ -127,9 +137,16 @@ class Layout:
 
     def unpack(self, X: Floats, width: int) -> Matrix:
         """Rows over the kept columns, as sparse ones over all."""
-        rows = sp.csr_array(X)
-        columns = rows.indices if self.kept is None else self.kept[rows.indices]
-        return sp.csr_array((rows.data, columns, rows.indptr), (len(X), width))
+        rows, columns = X.nonzero()
+        values, starts = X[rows, columns], rows.searchsorted(np.arange(len(X) + 1))
+        numbers = columns if self.kept is None else self.kept[columns]
+        return sp.csr_array((values, numbers, starts), (len(X), width))
+
+    def pack_single(self, X: Floats) -> tuple[Packed, Floats]:
+        """Dense rows in float32 and their squared norms, in one pass over X."""
+        rounded, norms = np.empty(X.shape, np.float32), np.empty(sum(X.shape))
+        _round_centred(np.ascontiguousarray(X), self.centre, rounded, norms)
+        return pack(rounded), norms[: len(X)]
 
     def pack(self, X: Matrix) -> Packed:
         if self.dense:

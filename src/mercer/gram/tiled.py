@@ -27,7 +27,7 @@ _PANEL_WIDTH = 512
 class Rows:
     """Packed rows in both precisions, and their sensitivity to the lower one."""
 
-    double: Packed
+    double: Packed  # In float32 already, for new rows that are wanted in no other.
     sensitivity: Floats
 
     @cached_property
@@ -62,7 +62,10 @@ class Frame:
         rho = sensitivity(self.formula, squared_norms, terms, self.typical_roundings)
         return Rows(packed, rho)
 
-    def pack(self, X: Matrix) -> Rows:
+    def pack(self, X: Matrix, precision: Precision = np.float64) -> Rows:
+        is_dense = self.layout.dense and isinstance(X, np.ndarray)
+        if precision is np.float32 and is_dense and self.formula.base == DOT:
+            return self.rows(*self.layout.pack_single(X))
         packed = self.layout.pack(X)
         return self.rows(packed, _squared_norms(self.formula, packed))
 
@@ -170,6 +173,8 @@ class TiledGram(Source):
         return sums[0, 0], None if error is None else error[0]
 
     def extension(self, points: Indices) -> "TiledExtension":
+        if self.rows.double.dense and np.array_equal(points, np.arange(len(self))):
+            return TiledExtension(self.frame, self.rows)
         kept = Rows(self.rows.double.take(points), self.rows.sensitivity[points])
         return TiledExtension(self.frame, kept)
 
@@ -252,5 +257,5 @@ class TiledExpansion:
             return sums, None
         row_ids, point_ids = np.arange(X.shape[0]), np.arange(self.weights.shape[1])
         precision = np.float64 if self.precision is np.float64 else precision
-        rows = frame.pack(X)
+        rows = frame.pack(X, precision)
         return frame.sums(rows, row_ids, points, point_ids, self.weights, self.segments, precision)

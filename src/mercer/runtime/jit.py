@@ -26,6 +26,15 @@ def helper(function: Function) -> Function:
     return cast(Function, numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function))
 
 
+@numba.njit(no_cpython_wrapper=True, fastmath={"reassoc", "contract"}, **_OPTIONS)  # type: ignore[untyped-decorator]
+def dot(left: Any, right: Any) -> float:
+    """For compiled code. Its sum may be taken in any order, which lets it vectorise."""
+    total = 0.0
+    for k in range(len(left)):
+        total += left[k] * right[k]
+    return total
+
+
 def shared(function: Function) -> Function:
     """A plain function of numbers that compiled code may call too."""
     return cast(Function, register_jitable(**_OPTIONS)(function))

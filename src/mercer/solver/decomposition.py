@@ -30,6 +30,10 @@ _ORDINARY_PASSES = 20
 _FACTOR_BYTES = 2**27
 
 
+def _newton_work(free: int) -> float:
+    return _ROUND_WORK + newton_work(free)
+
+
 class Decomposition:
     def __init__(
         self, problem: Problem, gram: Gram, control: Control, beta: Floats, steps: int, work: float
@@ -119,7 +123,7 @@ class Decomposition:
         chosen = WorkingSet.of(self.problem, variables, shard.beta, shard.precision)
         block = self._block(chosen.variables % self.problem.rows)
         step_work = work_of_step(len(block.rows), block.values.itemsize)
-        patience = max(newton_work(len(self.picker.kept)), 16 * len(variables) * step_work)
+        patience = max(_newton_work(len(self.picker.kept)), 16 * len(variables) * step_work)
         most = min(min(patience, _LONGEST_CALL) // step_work, self.control.max_steps - self.steps)
         steps = smo(chosen, block, shard.residuals(chosen.variables), ends.gap, goal, most)
         self.steps += steps
@@ -130,7 +134,7 @@ class Decomposition:
         beta = chosen.beta[chosen.real]
         self.picker.learn(variables, beta != shard.beta[variables], free)
         shard.move(variables, beta)
-        if self.creeping >= newton_work(len(free)) and not self._must_stop():
+        if self.creeping >= _newton_work(len(free)) and not self._must_stop():
             self._newton(free)
 
     def _block(self, rows: Indices) -> Block:
@@ -146,8 +150,12 @@ class Decomposition:
 
     def _newton(self, free: Indices) -> None:
         self.creeping, shard = 0, self.shard
-        shard.move(free, newton(self.problem, self.gram, shard.beta, free, shard.residuals(free)))
-        self.work += newton_work(min(len(free), MOST_VARIABLES))
+        if 1 < len(free) <= MOST_VARIABLES:
+            problem, rows = self.problem, free % self.problem.rows
+            box = shard.beta[free], problem.lower[free], problem.upper[free]
+            block = self.gram.block(rows, rows, np.float64)
+            shard.move(free, newton(block, *box, free >= problem.edges[1], shard.residuals(free)))
+        self.work += _newton_work(min(len(free), MOST_VARIABLES))
 
     def _review(self) -> bool:
         """Each time that an unusually long solve doubles its work, try other means.

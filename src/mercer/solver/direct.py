@@ -1,7 +1,6 @@
 """A problem that fits one working set: SMO in float64, with none of the outer loop."""
 
 import time
-from dataclasses import replace
 
 import numpy as np
 
@@ -11,12 +10,10 @@ from mercer.runtime.arrays import Floats, Indices
 from mercer.solver import small
 from mercer.solver.certificate import DUSTY, FALLS, LEVELS, RISES, Ends, Solution
 from mercer.solver.control import SMALL, Control, Outcome
-from mercer.solver.newton import newton
 from mercer.solver.problem import Problem
-from mercer.solver.smo import padded, work_of_step
+from mercer.solver.smo import padded
 
 MOST_DIRECT = 2048  # Variables.
-_MOST_ATTEMPTS = 4
 _DEAREST_BLOCK = 1e6  # Work.
 
 
@@ -37,27 +34,19 @@ def solve_directly(
         problem.upper[variables] * real,
     )
     one = small.Problems(box, gram.diagonal[rows], edges, np.array([problem.totals]), problem.unit)
-    steps, last_gap = 0, np.inf
-    for _ in range(_MOST_ATTEMPTS):
-        own = beta[variables] * real
-        left = replace(control, max_steps=control.max_steps - steps) if steps else control
-        results = small.solve_small(one, source, own, left, control.polishes(problem.rows))
-        gap, noise, tolerance, objective, duality_gap, taken, status = results.figures[
-            :, 0
-        ].tolist()
-        beta, steps, (groups,) = own[real], steps + int(taken), results.groups
-        if control.report:
-            control.report(steps, gap, tolerance, 1)
-        if status == small.SOLVED:
-            found = groups[LEVELS], Ends(groups[RISES], groups[FALLS]), groups[DUSTY] > 0
-            figures = objective, duality_gap, noise, tolerance, steps
-            return Solution(beta, *found, *figures, Outcome.OPTIMAL)
-        if status != small.CREEPING or gap > last_gap / 2:
-            break
-        last_gap = gap
-        free = problem.free(beta)
-        beta[free] = newton(problem, gram, beta, free, results.residual[real][free])
-    return beta, steps, steps * work_of_step(len(rows), 8)
+    own = beta[variables] * real
+    results = small.solve_small(one, source, own, control, control.polishes(problem.rows))
+    gap, noise, tolerance, objective, duality_gap, steps, solved, work, _ = results.figures[
+        :, 0
+    ].tolist()
+    if control.report:
+        control.report(int(steps), gap, tolerance, 1)
+    if not solved:
+        return own[real], int(steps), work
+    (groups,) = results.groups
+    found = groups[LEVELS], Ends(groups[RISES], groups[FALLS]), groups[DUSTY] > 0
+    figures = objective, duality_gap, noise, tolerance, int(steps)
+    return Solution(own[real], *found, *figures, Outcome.OPTIMAL)
 
 
 def _source(gram: Gram, rows: Indices) -> tuple[Panels | None, Stored | None] | None:

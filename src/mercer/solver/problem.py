@@ -12,6 +12,7 @@ from mercer.runtime.jit import shared
 DUST = 1e-13
 # As a unit: half the distance between two groups' levels, up to 1.
 MARGIN = -1.0
+_GOLDEN = (5**0.5 - 1) / 2
 
 
 @shared
@@ -75,9 +76,8 @@ class Problem:
                 continue
             bound = (self.upper if missing > 0 else self.lower)[group]
             free = (part > self.lower[group]) & (part < self.upper[group])
-            # Shuffled, because neighbouring rows are often alike.
-            order = np.random.default_rng(0).permutation(len(part))
-            order = order[np.argsort(((part == 0) * 1 - free)[order], kind="stable")]
+            # Scattered, because neighbouring rows are often alike.
+            order = ((part == 0) * 1.0 - free + np.arange(len(part)) * _GOLDEN % 1).argsort()
             whole = np.searchsorted(np.abs(bound - part)[order].cumsum(), abs(missing), "right")
             part[order[:whole]] = bound[order[:whole]]
             missing = total - part.sum()

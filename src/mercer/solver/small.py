@@ -1,6 +1,6 @@
-"""Small problems, solved in float64 and judged without leaving compiled code."""
+"""Small problems, solved in float64 and judged in compiled code, but for Newton's steps."""
 
-import math
+import time
 from dataclasses import dataclass
 from typing import TypeAlias
 
@@ -11,24 +11,23 @@ from mercer.gram.tiles import Panels
 from mercer.runtime.arrays import Floats, Indices, Mask
 from mercer.runtime.jit import compiled, helper
 from mercer.runtime.memory import aligned_empty
+from mercer.runtime.threads import check_cancelled
 from mercer.solver.certificate import DUSTY, FALLS, LEVELS, RISES, Box, judge, middle, noise
 from mercer.solver.control import AIM, CLEAR_OF_NOISE, Control, goal_of
-from mercer.solver.newton import newton_work
+from mercer.solver.newton import add_multiple, newton, newton_work
 from mercer.solver.problem import unit_at
 from mercer.solver.smo import DIAGONAL, descend, start_of_line, work_of_step
 
-# SMO gets this many steps a variable, and then may creep for as long as Newton's method would take.
-_FIRST_STEPS = 2
-_MOST_PASSES = 4
-_LONGEST_CALL = 3e7  # Work.
+# A pass of SMO gets this many steps a variable, or as long as Newton's method would take.
+_FEWEST_STEPS = 2
+_MOST_PASSES = 16
+_LONGEST_PASS, _MOST_WORK = 3e7, 1.2e8
 # SMO has mostly found which variables are free once it has cut the gap to this share.
 _FIRST_PASS = 1e-4
 # The lines of `figures`.
-GAP, NOISE, TOLERANCE, OBJECTIVE, DUALITY_GAP, STEPS, STATUS = range(7)
-# The last means that SMO has found the free variables, on which Newton's method would be faster.
-SOLVED, UNSOLVED, CREEPING = range(3)
+GAP, NOISE, TOLERANCE, OBJECTIVE, DUALITY_GAP, STEPS, SOLVED, WORK, _PASSES, _FIGURES = range(10)
 
-# SMO's state and block, β before a pass, the rows' norms, each line's place, and the edges.
+# SMO's state and block; β as the residuals have it; the rows' norms; each line's place; the edges.
 _Space: TypeAlias = tuple[Floats, Floats, Floats, Indices, Indices]
 
 
@@ -54,7 +53,7 @@ class Results:
 
     @property
     def settled(self) -> Mask:
-        return np.asarray((self.figures[STATUS] == SOLVED) & ~self.groups[:, DUSTY].any(axis=1))
+        return np.asarray((self.figures[SOLVED] > 0) & ~self.groups[:, DUSTY].any(axis=1))
 
 
 def solve_small(
@@ -75,12 +74,27 @@ def solve_small(
         np.empty(size + 1, np.intp),
         np.empty(groups + 1, np.intp),
     )
-    results = Results(np.empty((7, count)), np.empty((count, 4, groups)), problems.box[0].copy())
-    given = problems.box, problems.diagonal, problems.edges, problems.totals
+    residual = problems.box[0].copy()
+    results = Results(np.zeros((_FIGURES, count)), np.empty((count, 4, groups)), residual)
+    given = problems.box, problems.diagonal, problems.edges, problems.totals, *source
     limits = float(control.tol), polish, float(problems.unit), float(control.max_steps)
-    found = results.figures, results.groups
-    _solve_each(*given, *source, beta, results.residual, limits, space, *found)
+    found, p = (results.figures, results.groups), 0
+    while (p := _solve_each(*given, beta, residual, limits, space, *found, p)) < count:
+        check_cancelled()
+        if time.monotonic() >= control.deadline:
+            results.figures[_PASSES, p] = _MOST_PASSES
+        else:
+            own = slice(starts[p], starts[p + 1])
+            _newton(problems.box[1][own], problems.box[2][own], beta[own], residual[own], space)
     return results
+
+
+def _newton(lower: Floats, upper: Floats, beta: Floats, residual: Floats, space: _Space) -> None:
+    size, (buffer, _, _, line_of, edges) = len(beta), space
+    (free,) = ((beta > lower) & (beta < upper)).nonzero()
+    block = buffer.take((5 + line_of[free, None]) * size + free)
+    box = beta[free], lower[free], upper[free]
+    beta[free] = newton(block, *box, free >= edges[1], residual[free])
 
 
 @helper
@@ -88,12 +102,6 @@ def _part_of(stored: Stored | None, first: int) -> Stored | None:
     if stored is None:
         return None
     return stored[0], stored[1][first:], stored[2]
-
-
-@helper
-def _subtract(residual: Floats, change: float, line: Floats) -> None:
-    for k in range(len(residual)):
-        residual[k] -= change * line[k]
 
 
 @helper
@@ -128,57 +136,61 @@ def _solve_each(
     space: _Space,
     figures: Floats,
     all_groups: Floats,
-) -> None:
+    start: int,
+) -> int:
+    """From problem `start` on. It stops at one on which SMO creeps, and can take that up again."""
     tol, polish, unit, most_steps = limits
     buffer, before, all_norms, line_of, edges = space
-    for p in range(len(totals)):
+    for p in range(start, len(totals)):
         first = all_edges[p * (len(edges) - 1)]
         for k in range(len(edges)):
             edges[k] = all_edges[p * (len(edges) - 1) + k] - first
-        size, groups = edges[-1], all_groups[p]
+        size, groups, source = edges[-1], all_groups[p], _part_of(stored, first)
         own = slice(first, first + size)
         box = whole_box[0][own], whole_box[1][own], whole_box[2][own]
         beta, residual, norms = betas[own], residuals[own], all_norms[own]
         state = buffer[: 5 * size].reshape(5, size)
-        lines = buffer[5 * size : size * (size + 5)].reshape(size, size), line_of[: size + 1]
-        for v in range(size):
-            state[DIAGONAL, v], line_of[v] = diagonal[first + v], -1
-        line_of[size], source = 0, _part_of(stored, first)
-        for v in range(size):
-            if beta[v] != 0:
-                start_of_line(lines[0], lines[1], panels, source, v)
-                _subtract(residual, beta[v], lines[0][0])
-                line_of[v], line_of[size] = -1, 0  # SMO may never need it, and memory is dear.
-
-        step_work, steps, rounding, status = work_of_step(size, 8), 0, 0.0, UNSOLVED
-        allowed = min(most_steps, max(_FIRST_STEPS * size, newton_work(0) / step_work))
-        for passes in range(_MOST_PASSES + 1):
-            gap, free = _find_ends(box, edges, beta, residual, groups)
-            rounding = max(rounding, noise(beta, box[0], norms))
-            goal = goal_of(tol, polish, unit_at(unit, groups[LEVELS]), rounding)
-            if passes == 1:
-                spent = steps if steps < math.floor(allowed) else 0  # Those that met their aim.
-                allowed = spent + min(newton_work(free), _LONGEST_CALL) / step_work
-                status = CREEPING if max(steps, allowed) < most_steps else UNSOLVED
-                allowed = min(allowed, most_steps)
-            if gap <= goal or steps >= math.floor(allowed) or passes == _MOST_PASSES:
-                break
+        block, made = buffer[5 * size : size * (size + 5)].reshape(size, size), line_of[: size + 1]
+        if not figures[_PASSES, p]:
             for v in range(size):
-                before[v] = beta[v]
-            aim = AIM * goal if passes else max(AIM * goal, _FIRST_PASS * gap)
-            variables = beta, box[1], box[2], edges
-            steps += descend(
-                lines, panels, source, state, residual, variables, gap, aim, int(allowed - steps)
-            )
+                state[DIAGONAL, v], made[v], before[v] = diagonal[first + v], -1, 0
+            made[size] = 0
+
+        steps, work, step_work = figures[STEPS, p], 0.0, work_of_step(size, 8)
+        while True:
             for v in range(size):
                 if beta[v] != before[v]:
-                    _subtract(residual, beta[v] - before[v], lines[0][line_of[v]])
+                    is_new = made[v] < 0
+                    line = block[start_of_line(block, made, panels, source, v) // size]
+                    add_multiple(residual, before[v] - beta[v], line)
+                    before[v] = beta[v]
+                    # Memory is dear, and a start's variables at a bound may never move.
+                    if is_new and not box[1][v] < beta[v] < box[2][v]:
+                        made[v], made[size] = -1, made[size] - 1
+            gap, free = _find_ends(box, edges, beta, residual, groups)
+            rounding = figures[NOISE, p] = max(figures[NOISE, p], noise(beta, box[0], norms))
+            goal = goal_of(tol, polish, unit_at(unit, groups[LEVELS]), rounding)
+            spent = figures[_PASSES, p] >= _MOST_PASSES or figures[WORK, p] > _MOST_WORK
+            if gap <= goal or steps >= most_steps or spent:
+                break
+            patience = min(newton_work(free), _LONGEST_PASS)
+            if work >= patience and free > 1:
+                figures[WORK, p] += newton_work(free)
+                return p
+            aim = AIM * goal if steps else max(AIM * goal, _FIRST_PASS * gap)
+            most = int(min(max(_FEWEST_STEPS * size, patience / step_work + 1), most_steps - steps))
+            variables = beta, box[1], box[2], edges
+            taken = descend(
+                (block, made), panels, source, state, residual, variables, gap, aim, most
+            )
+            steps, work = steps + taken, work + taken * step_work
+            figures[STEPS, p], figures[WORK, p] = steps, figures[WORK, p] + taken * step_work
+            figures[_PASSES, p] += 1
 
         objective, duality_gap, feasible = judge(box, edges, totals[p], beta, residual, groups)
         tolerance = tol * unit_at(unit, groups[LEVELS])
-        if gap <= goal:
-            trusted = feasible and max(gap, CLEAR_OF_NOISE * rounding) < tolerance
-            status = SOLVED if trusted else UNSOLVED
-        figures[GAP, p], figures[NOISE, p], figures[TOLERANCE, p] = gap, rounding, tolerance
+        trusted = feasible and max(gap, CLEAR_OF_NOISE * rounding) < tolerance
+        figures[GAP, p], figures[TOLERANCE, p] = gap, tolerance
         figures[OBJECTIVE, p], figures[DUALITY_GAP, p] = objective, duality_gap
-        figures[STEPS, p], figures[STATUS, p] = steps, status
+        figures[SOLVED, p] = gap <= goal and trusted
+    return len(totals)

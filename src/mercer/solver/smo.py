@@ -16,7 +16,7 @@ from mercer.runtime.threads import thread_budget
 from mercer.solver.problem import Problem
 
 # A long run zigzags down a valley, and gets down it in fewer steps if each goes this much too far.
-_OVERSHOOT = 1.4
+_OVERSHOOT, _LONG_RUN = 1.4, 250
 _DUST = 16 * EPSILON
 RESIDUAL, DIAGONAL, RISE, FALL, INDEX = range(5)
 
@@ -69,7 +69,7 @@ def take_steps(
     zeros = simd.full_like(simd.load(state, 0), 0)
     steps = turn = settled = i = row_i = row_j = 0
     step = top = 0.0
-    start_of_line(block, line_of, panels, stored, 0)  # The first pass adds zero times this line.
+    start_of_line(block, line_of, panels, stored, edges[0])  # The first pass adds 0 times this.
     while steps < most_steps and settled < groups:
         # Apply the last step, and find the largest residual that can rise.
         for group in range(groups):
@@ -108,7 +108,9 @@ def take_steps(
         curvature = max(own + block[row_j // size, j] - 2.0 * block[row_i // size, j], flattest)
         room_i, room_j = upper[i] - beta[i], beta[j] - lower[j]
         exact = unit * (top - state[RESIDUAL, j]) / curvature
-        move = min(exact * (_OVERSHOOT if 2 * steps > size else 1.0), min(room_i, room_j))
+        move = min(
+            exact * (_OVERSHOOT if steps > max(size // 2, _LONG_RUN) else 1.0), min(room_i, room_j)
+        )
         # Rounding must not leave a variable a hair's breadth from its bound.
         reach = move + _DUST * (move + abs(beta[i]) + abs(beta[j]))
         beta[i] = upper[i] if room_i <= reach else beta[i] + move

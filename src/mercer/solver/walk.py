@@ -23,7 +23,7 @@ MOST_ROWS = 4500
 # A problem that needs more steps a variable than this needs the outer loop's other methods.
 _STEPS_A_VARIABLE = 150
 # A round takes the violators that are this share of the gap clear, and leaves this share of it.
-_CLEAR = _ROUND = 0.1
+_CLEAR, _ROUND = 0.15, 0.02
 _LANES = simd.NARROW_BYTES // 4
 _ROUNDING = float(np.finfo(np.float32).eps)
 _LONGEST_CALL = 5e7
