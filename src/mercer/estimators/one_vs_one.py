@@ -35,7 +35,8 @@ class OneVsOne:
         assert isinstance(formulation, Classification)
         self._formulation, self._gram, self._weights = formulation, gram, weights
         self._previous, self._seed = previous, calibration_seed
-        self._members = [np.flatnonzero((labels == k) & (weights > 0)) for k in range(classes)]
+        counted = np.where(weights > 0, labels, -1)
+        self._members = [(counted == k).nonzero()[0] for k in range(classes)]
         self._pairs = np.column_stack(pair_classes(classes))
         # Row r of class i has its coefficient against class j in line j, or j − 1 if j > i.
         self._coefficients = np.zeros((classes - 1, len(gram)))
@@ -51,7 +52,7 @@ class OneVsOne:
             yield [partial(self.train, 0)]
             return
         given = self._formulation, self._gram, self._members, self._weights, self._previous
-        small = SmallPairs(*given)
+        small = SmallPairs(*given, self._seed)
         yield [partial(self._train_small, small, batch) for batch in small.batches]
         sizes = np.array([len(members) for members in self._members])[self._pairs].sum(axis=1)
         left = np.flatnonzero(~self._done)
@@ -87,7 +88,7 @@ class OneVsOne:
 
     def _train_small(self, small: SmallPairs, batch: tuple[int, int], control: Control) -> None:
         """The pairs that it does not settle are left for `train`."""
-        if (found := small.train(batch, self._own(control), self._seed)) is not None:
+        if (found := small.train(batch, self._own(control))) is not None:
             self._coefficients[found.places] = found.coefficients
             self._at_bound[found.places] = found.at_bound
             self.fits[found.pairs], self.sigmoids[:, found.pairs] = found.fits, found.sigmoids

@@ -1,4 +1,4 @@
-"""Many pairs of small classes laid end to end, over one kernel matrix that fits the cache."""
+"""Many pairs of small classes laid end to end."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,17 +10,20 @@ from numpy.typing import NDArray
 
 from mercer.runtime.arrays import Floats, Indices
 
-GROUP_ROWS = 512
+GROUP_ROWS = 400  # The kernel matrix of two groups fits the processor's cache.
 
 
-def class_groups(sizes: Indices, chosen: Indices) -> list[Indices]:
-    """The chosen classes, in runs of under twice GROUP_ROWS rows. A larger class stands alone."""
-    own = sizes[chosen]
-    group_of = (own.cumsum() // GROUP_ROWS + (own > GROUP_ROWS).cumsum()).tolist()
-    cuts = [
-        k for k in range(1, len(own)) if group_of[k] > group_of[k - 1] or own[k - 1] > GROUP_ROWS
-    ]
-    return np.split(chosen, cuts)
+def class_groups(sizes: Indices, chosen: Indices, rows: int = GROUP_ROWS) -> list[Indices]:
+    """The chosen classes, in runs of under twice `rows` rows. A larger class stands alone."""
+    groups: list[list[int]] = []
+    filled = rows
+    for k, size in zip(chosen.tolist(), sizes[chosen].tolist(), strict=True):
+        if filled >= rows or size >= rows:
+            groups.append([])
+            filled = 0
+        groups[-1].append(k)
+        filled += size
+    return list(map(np.array, groups))
 
 
 def group_pairs(groups: Sequence[Indices]) -> list[tuple[int, int]]:
@@ -33,13 +36,13 @@ def group_pairs(groups: Sequence[Indices]) -> list[tuple[int, int]]:
 class PairBatch:
     """A pair's variables are its first class's rows and then its second's, and any padding."""
 
-    rows: Indices  # Of the matrix.
+    rows: Indices  # Of both groups, each once.
     sizes: Indices  # Of the classes that those rows make up.
     first: Indices  # Each pair's classes.
     second: Indices
     numbers: Indices  # Each pair's place among all.
     edges: Indices  # Pair p's second class starts at edges[2p + 1], and ends at edges[2p + 2].
-    places: Indices  # Each variable's row of the matrix.
+    places: Indices  # Each variable's place among the rows.
     y: Floats  # 0 for padding.
     lines: Indices  # Each variable's line of `dual_coef_`.
 

@@ -1,8 +1,10 @@
 """Pairs of small classes, many at a time. One by one, Python would take longer than they do."""
 
+import math
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -18,13 +20,18 @@ from mercer.estimators.formulations import (
 from mercer.estimators.pair_batch import GROUP_ROWS, PairBatch, class_groups, group_pairs
 from mercer.gram.base import Gram
 from mercer.gram.shared import PairBlocks
+from mercer.gram.tiles import panel_rows
 from mercer.runtime import simd
 from mercer.runtime.arrays import Floats, Indices, Mask
+from mercer.runtime.threads import thread_budget
 from mercer.solver import small
 from mercer.solver.certificate import LEVELS
 from mercer.solver.control import SMALL, Control
+from mercer.solver.direct import MOST_DIRECT
+from mercer.solver.smo import padded
 
-_LANES = simd.NARROW_BYTES // 8
+_LANES, _PANEL = simd.NARROW_BYTES // 8, panel_rows(np.float64)
+_FEWEST_IN_PANELS, _MOST_IN_PANELS = 40, 2048  # Rows: of an average class, and of a group.
 _FIGURES = {"duality_gap": small.DUALITY_GAP, "objective": small.OBJECTIVE, "steps": small.STEPS}
 _IN_UNITS_OF_F = {"kkt_gap": small.GAP, "tolerance": small.TOLERANCE, "noise": small.NOISE}
 
@@ -40,7 +47,11 @@ class Trained:
 
 
 class SmallPairs:
-    """`weights` and the columns of `previous` go with the Gram's rows."""
+    """`weights` and the columns of `previous` go with the Gram's rows.
+
+    Cheap kernel values are made a line at a time, as SMO asks. Others, and those of classes that
+    would leave most of a panel empty, come from one stored matrix a batch.
+    """
 
     def __init__(
         self,
@@ -49,38 +60,58 @@ class SmallPairs:
         members: Sequence[Indices],
         weights: Floats,
         previous: Floats | None,
+        seed: int | None,
     ) -> None:
-        self._model, self._members, self._weights = model, members, weights
+        self._model, self._gram, self._members, self._weights = model, gram, members, weights
         self._bounds, self._previous = model.bounds(gram, weights), previous
+        self._fold_of = None if seed is None else _folds(members, len(gram), seed)
+        self._blocks: PairBlocks | None = None
         sizes = np.array([len(rows) for rows in members])
-        few = np.flatnonzero((sizes > 0) & (2 * sizes <= SMALL))
-        self.batches: list[tuple[int, int]] = []
-        if len(few) > 1 and gram.round_size is None:  # Else its blocks are remote.
-            self._groups = class_groups(sizes, few)
-            rows = [np.concatenate([members[k] for k in own]) for own in self._groups]
-            self._blocks = PairBlocks(gram, rows, 4 * GROUP_ROWS)
-            self.batches = group_pairs(self._groups)
+        few = np.flatnonzero((sizes > 0) & (2 * sizes <= MOST_DIRECT))
+        rows = int(sizes[few].sum())
+        if rows > _FEWEST_IN_PANELS * len(few) and gram.panels(np.zeros(_PANEL, int), np.float64):
+            # Enough batches for the threads. No result depends on how they are cut.
+            most = min(rows // math.isqrt(4 * thread_budget() - 3), _MOST_IN_PANELS)
+            self._groups = class_groups(sizes, few, max(most, GROUP_ROWS))
+        else:
+            remote = gram.round_size is not None
+            self._groups = class_groups(sizes, few[(2 * sizes[few] <= SMALL) & (not remote)])
+            grouped = [np.concatenate([members[k] for k in own]) for own in self._groups]
+            if group_pairs(self._groups):
+                self._blocks = PairBlocks(gram, grouped, 4 * GROUP_ROWS)
+        self.batches = group_pairs(self._groups)
 
-    def train(self, batch: tuple[int, int], control: Control, seed: int | None) -> Trained | None:
-        """Those of the batch's pairs that plain SMO settles."""
+    def _lay_out(self, a: int, b: int) -> tuple[PairBatch, small.Lines]:
+        groups = self._members, self._groups[a], self._groups[b]
+        if self._blocks:
+            pairs = PairBatch.of(*groups, (_LANES if self._model.by_class else 1, _LANES))
+            return pairs, (None, (self._blocks.matrix(a, b), pairs.places.astype(np.uint32), 1.0))
+        pairs = PairBatch.of(*groups, (_PANEL, _PANEL))
+        places, real, _ = padded([0, *pairs.sizes.cumsum().tolist()], np.float64)
+        panels = self._gram.panels(pairs.rows[places], np.float64)
+        assert panels is not None
+        return pairs, ((panels[0], np.flatnonzero(real)[pairs.places]), None)
+
+    def train(self, batch: tuple[int, int], control: Control) -> Trained | None:
+        """Those of the batch's pairs that SMO and Newton's steps settle."""
         if time.monotonic() >= control.deadline:
             return None
-        lanes = _LANES if self._model.by_class else 1, _LANES
-        pairs = PairBatch.of(self._members, self._groups[batch[0]], self._groups[batch[1]], lanes)
-        matrix, rows = self._blocks.matrix(*batch), pairs.rows[pairs.places]
+        pairs, lines = self._lay_out(*batch)
+        rows = pairs.rows[pairs.places]
         weights, bounds = self._weights[rows] * pairs.y**2, self._bounds[rows]
         totals = self._model.totals(*pairs.class_sums(weights).T)
         beta = self._start(pairs, rows, bounds, totals)
-        sums, results = _solve(pairs, matrix, bounds, totals, self._model.unit, beta, control)
+        solve = partial(_solve, pairs, lines, self._gram.diagonal[rows])
+        sums, results = solve(bounds, totals, self._model.unit, beta, control)
         fits, settled, divisors = self._read(results)
         beta, bounds = beta / pairs.spread(divisors), bounds / pairs.spread(divisors)
         if control.report and len(done := fits[settled]):
             control.report(int(done["steps"].sum()), done["kkt_gap"].max(), control.tol, len(done))
 
         sigmoids: Floats = np.zeros((2, len(fits)))
-        if seed is not None:
+        if self._fold_of is not None:
             decisions = sums / pairs.spread(divisors) + pairs.spread(fits["intercept"])
-            _hold_out(pairs, matrix, bounds, seed, control, decisions)
+            _hold_out(pairs, solve, bounds, self._fold_of[rows], control, decisions)
             sigmoids = _fit_sigmoids(pairs, decisions, weights)
         kept = np.flatnonzero(pairs.spread(settled) & (beta != 0))
         coefficients = (pairs.lines[kept], rows[kept]), beta[kept], at_bound(beta, bounds)[kept]
@@ -121,7 +152,8 @@ class SmallPairs:
 
 def _solve(
     pairs: PairBatch,
-    matrix: Floats,
+    lines: small.Lines,
+    diagonal: Floats,
     bounds: Floats,
     totals: Floats,
     unit: float,
@@ -132,24 +164,32 @@ def _solve(
     signed, by_class = pairs.y * bounds, totals.shape[1] == 2
     target, edges = (0 * signed, pairs.edges) if by_class else (pairs.y, pairs.edges[::2].copy())
     box = target, np.minimum(signed, 0), np.maximum(signed, 0)
-    problems = small.Problems(box, matrix.diagonal()[pairs.places], edges, totals, unit)
-    source = None, (matrix, pairs.places.astype(np.uint32), 1.0)
-    results = small.solve_small(problems, source, beta, control, control.polish)
+    problems = small.Problems(box, diagonal, edges, totals, unit)
+    results = small.solve_small(problems, lines, beta, control, control.polish)
     return target - results.residual, results
 
 
+def _folds(members: Sequence[Indices], rows: int, seed: int) -> Indices:
+    random, fold_of = np.random.default_rng(seed), np.zeros(rows, int)
+    for own in members:
+        fold_of[own] = random.permutation(len(own)) % probability.FOLDS
+    return fold_of
+
+
 def _hold_out(
-    pairs: PairBatch, matrix: Floats, bounds: Floats, seed: int, control: Control, decisions: Floats
+    pairs: PairBatch,
+    solve: Callable[..., tuple[Floats, small.Results]],
+    bounds: Floats,
+    fold_of: Indices,
+    control: Control,
+    decisions: Floats,
 ) -> None:
     """Replace the decisions of each fold's rows with those of a fit without them."""
     enough = pairs.class_sums(pairs.y**2).min(axis=1) >= probability.FOLDS
-    random = np.random.default_rng(seed)
-    dealt = np.concatenate([random.permutation(size) for size in pairs.sizes])
-    fold_of = dealt[pairs.places] % probability.FOLDS
     control, totals = probability.for_folds(control), np.zeros((len(enough), 1))
     for fold in range(probability.FOLDS):
         held, beta = pairs.spread(enough) & (fold_of == fold), np.zeros(len(bounds))
-        sums, results = _solve(pairs, matrix, bounds * ~held, totals, 1.0, beta, control)
+        sums, results = solve(bounds * ~held, totals, 1.0, beta, control)
         decisions[held] = (sums + pairs.spread(results.groups[:, LEVELS, 0]))[held]
 
 

@@ -17,8 +17,10 @@ from mercer.runtime.jit import compiled, helper
 from mercer.runtime.memory import aligned_empty
 
 Workspace: TypeAlias = tuple[Floats, Floats, Floats, Floats | None, Indices]
+# Packed rows, and each variable's place among them. A panel's worth of variables shares a panel.
 Panels: TypeAlias = tuple[
-    tuple[Any, ...], tuple[Any, ...], Indices, Floats, Floats, Floats | None, Indices
+    tuple[tuple[Any, ...], tuple[Any, ...], Indices, Floats, Floats, Floats | None, Indices],
+    Indices,
 ]
 
 # Points in a tile. float32 sums go no deeper, which keeps their error bound small.
@@ -50,7 +52,8 @@ def panels(formula: Formula, rows: Packed, ids: Indices) -> Panels:
     transposed.reshape(-1, rows.width, lanes)[:] = stacked.transpose(0, 2, 1)
     offsets, line_of = rows.offsets[ids].reshape(-1, lanes), np.arange(rows.width, dtype=np.uint32)
     scratch = None if formula.base == DOT else np.empty(0, offsets.dtype)
-    return tuple(formula), tuple(rows), ids, transposed, offsets, scratch, line_of
+    packed = tuple(formula), tuple(rows), ids, transposed, offsets, scratch, line_of
+    return packed, np.arange(len(ids))
 
 
 def panel_rows(precision: Precision) -> int:
@@ -222,13 +225,13 @@ def apply_map(tile: Floats, size: int, formula: Formula) -> None:
 
 
 @helper
-def fill_line(panels: Panels, place: int, line: Floats) -> None:
-    """One line of K[ids, ids], from rows that are packed already. It must have whole panels."""
-    formula_fields, fields, ids, transposed, offsets, scratch, line_of = panels
-    rows, point, lanes = Packed(*fields), ids[place : place + 1], offsets.shape[1]
+def fill_line(panels: Panels, variable: int, line: Floats) -> None:
+    """One line of the variables' kernel matrix. It must have whole panels."""
+    (formula_fields, fields, ids, transposed, offsets, scratch, line_of), places = panels
+    rows, point, lanes = Packed(*fields), ids[places[variable] :][:1], offsets.shape[1]
     formula = Formula(*formula_fields)
-    for k in range(len(offsets)):
-        tile = line[k * lanes :]
+    for start in range(0, len(line), lanes):
+        k, tile = places[start] // lanes, line[start:]
         _fill_base(formula, tile, transposed[k], line_of, offsets[k], scratch, 0, rows, point)
     apply_map(line, len(line), formula)
 

@@ -4,8 +4,7 @@ import time
 
 import numpy as np
 
-from mercer.gram.base import Gram, Stored
-from mercer.gram.tiles import Panels
+from mercer.gram.base import Gram
 from mercer.runtime.arrays import Floats, Indices
 from mercer.solver import small
 from mercer.solver.certificate import DUSTY, FALLS, LEVELS, RISES, Ends, Solution
@@ -49,7 +48,7 @@ def solve_directly(
     return Solution(own[real], *found, *figures, Outcome.OPTIMAL)
 
 
-def _source(gram: Gram, rows: Indices) -> tuple[Panels | None, Stored | None] | None:
+def _source(gram: Gram, rows: Indices) -> small.Lines | None:
     """Of lines of K[rows, rows]. None where a whole block would cost more than decomposition."""
     if any(sources := (gram.panels(rows, np.float64), gram.stored(rows))):
         return sources

@@ -29,6 +29,7 @@ GAP, NOISE, TOLERANCE, OBJECTIVE, DUALITY_GAP, STEPS, SOLVED, WORK, _PASSES, _FI
 
 # SMO's state and block; β as the residuals have it; the rows' norms; each line's place; the edges.
 _Space: TypeAlias = tuple[Floats, Floats, Floats, Indices, Indices]
+Lines: TypeAlias = tuple[Panels | None, Stored | None]  # Where kernel lines come from.
 
 
 @dataclass(frozen=True)
@@ -58,12 +59,12 @@ class Results:
 
 def solve_small(
     problems: Problems,
-    source: tuple[Panels | None, Stored | None],
+    source: Lines,
     beta: Floats,
     control: Control,
     polish: bool,
 ) -> Results:
-    """Changes a feasible β. Only a single problem can have panels."""
+    """Changes a feasible β."""
     count, groups = problems.totals.shape
     starts = problems.edges[::groups]
     size = int((starts[1:] - starts[:-1]).max())
@@ -75,15 +76,15 @@ def solve_small(
         np.empty(groups + 1, np.intp),
     )
     residual = problems.box[0].copy()
-    results = Results(np.zeros((_FIGURES, count)), np.empty((count, 4, groups)), residual)
+    results = Results(np.zeros((_FIGURES, count)), np.zeros((count, 4, groups)), residual)
     given = problems.box, problems.diagonal, problems.edges, problems.totals, *source
     limits = float(control.tol), polish, float(problems.unit), float(control.max_steps)
     found, p = (results.figures, results.groups), 0
     while (p := _solve_each(*given, beta, residual, limits, space, *found, p)) < count:
         check_cancelled()
         if time.monotonic() >= control.deadline:
-            results.figures[_PASSES, p] = _MOST_PASSES
-        else:
+            break
+        if results.figures[_PASSES, p]:
             own = slice(starts[p], starts[p + 1])
             _newton(problems.box[1][own], problems.box[2][own], beta[own], residual[own], space)
     return results
@@ -98,7 +99,14 @@ def _newton(lower: Floats, upper: Floats, beta: Floats, residual: Floats, space:
 
 
 @helper
-def _part_of(stored: Stored | None, first: int) -> Stored | None:
+def _panels_from(panels: Panels | None, first: int) -> Panels | None:
+    if panels is None:
+        return None
+    return panels[0], panels[1][first:]
+
+
+@helper
+def _stored_from(stored: Stored | None, first: int) -> Stored | None:
     if stored is None:
         return None
     return stored[0], stored[1][first:], stored[2]
@@ -128,8 +136,8 @@ def _solve_each(
     diagonal: Floats,
     all_edges: Indices,
     totals: Floats,
-    panels: Panels | None,
-    stored: Stored | None,
+    all_panels: Panels | None,
+    all_stored: Stored | None,
     betas: Floats,
     residuals: Floats,
     limits: tuple[float, bool, float, float],
@@ -138,14 +146,18 @@ def _solve_each(
     all_groups: Floats,
     start: int,
 ) -> int:
-    """From problem `start` on. It stops at one on which SMO creeps, and can take that up again."""
+    """From problem `start` on. Returns where to go on: after a while, or where SMO creeps."""
     tol, polish, unit, most_steps = limits
     buffer, before, all_norms, line_of, edges = space
+    done = 0.0
     for p in range(start, len(totals)):
+        if done > _LONGEST_PASS:
+            return p
         first = all_edges[p * (len(edges) - 1)]
         for k in range(len(edges)):
             edges[k] = all_edges[p * (len(edges) - 1) + k] - first
-        size, groups, source = edges[-1], all_groups[p], _part_of(stored, first)
+        size, groups = edges[-1], all_groups[p]
+        panels, stored = _panels_from(all_panels, first), _stored_from(all_stored, first)
         own = slice(first, first + size)
         box = whole_box[0][own], whole_box[1][own], whole_box[2][own]
         beta, residual, norms = betas[own], residuals[own], all_norms[own]
@@ -161,7 +173,7 @@ def _solve_each(
             for v in range(size):
                 if beta[v] != before[v]:
                     is_new = made[v] < 0
-                    line = block[start_of_line(block, made, panels, source, v) // size]
+                    line = block[start_of_line(block, made, panels, stored, v) // size]
                     add_multiple(residual, before[v] - beta[v], line)
                     before[v] = beta[v]
                     # Memory is dear, and a start's variables at a bound may never move.
@@ -181,7 +193,7 @@ def _solve_each(
             most = int(min(max(_FEWEST_STEPS * size, patience / step_work + 1), most_steps - steps))
             variables = beta, box[1], box[2], edges
             taken = descend(
-                (block, made), panels, source, state, residual, variables, gap, aim, most
+                (block, made), panels, stored, state, residual, variables, gap, aim, most
             )
             steps, work = steps + taken, work + taken * step_work
             figures[STEPS, p], figures[WORK, p] = steps, figures[WORK, p] + taken * step_work
@@ -193,4 +205,5 @@ def _solve_each(
         figures[GAP, p], figures[TOLERANCE, p] = gap, tolerance
         figures[OBJECTIVE, p], figures[DUALITY_GAP, p] = objective, duality_gap
         figures[SOLVED, p] = gap <= goal and trusted
+        done += figures[WORK, p] + made[size] * size
     return len(totals)
