@@ -6,15 +6,19 @@ uv run --group bench benchmarks/survey.py [WORD ...]    # only cases whose name 
 import importlib
 import sys
 import warnings
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
 import scipy.sparse as sp
 from measure import MODULES, best_time, clear_blas_settings, installed_peers
+from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.metrics.pairwise import laplacian_kernel, rbf_kernel
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+
+from mercer import kernels
 
 NEW_ROWS = 10_000
 
@@ -48,6 +52,24 @@ def cubic(X, Z):
     return (X @ Z.T / X.shape[1] + 1) ** 3
 
 
+def letters(X):
+    return ["".join(row) for row in np.array(list("ACGT"))[np.digitize(X, [-0.7, 0, 0.7])]]
+
+
+def counting(k):
+    return lambda model: make_pipeline(
+        CountVectorizer(analyzer="char", ngram_range=(k, k), lowercase=False), model
+    )
+
+
+def gaussian_plus_linear(X, Z):
+    return rbf_kernel(X, Z, 0.05) + X @ Z.T
+
+
+def gaussian_times_square(X, Z):
+    return rbf_kernel(X, Z, 0.05) * (0.05 * X @ Z.T + 1) ** 2
+
+
 def in_pipeline(model):
     return make_pipeline(StandardScaler(), model)
 
@@ -67,6 +89,7 @@ class Case:
     wrap: object = None
     noise: float = 1.0
     weighted: bool = False
+    for_peers: dict = field(default_factory=dict)  # Other fields, where they lack the kernel.
 
     def __str__(self):
         words = [f"{self.model} {self.rows:,} × {self.features}"]
@@ -115,10 +138,24 @@ def cases(rows):
     for model in "SVR", "NuSVR":
         yield Case(rows, 8, 0, model)
     yield Case(rows, 8, 0, "SVR", {"C": 100})
+    yield Case(rows, classes=10, model="NuSVC", parameters={"nu": 0.2})
+    gaussian = kernels.Gaussian(0.05)
+    for kernel, function in (
+        (kernels.Laplacian(1 / 20), laplacian_kernel),
+        (gaussian + kernels.Linear(), gaussian_plus_linear),
+        (gaussian * kernels.Polynomial(2, 0.05), gaussian_times_square),
+    ):
+        yield Case(
+            rows, parameters={"kernel": kernel}, for_peers={"parameters": {"kernel": function}}
+        )
+    by_counts = {"parameters": {"kernel": "linear", "C": 0.01}, "wrap": counting(5)}
+    spectrum = {"kernel": kernels.Spectrum(5), "C": 0.01}
+    yield Case(rows, 60, parameters=spectrum, form=letters, for_peers=by_counts)
 
 
 def times(case, library, X, y, new):
     """Of the fit, of 10,000 predictions and of one. Infinite where the library cannot do it."""
+    case = case if library == "mercer" else replace(case, **case.for_peers)
     kind = getattr(importlib.import_module(MODULES[library]), case.model, None)
     if kind is None:
         return np.full(3, np.inf)

@@ -21,7 +21,7 @@ from mercer.estimators.training import Support, Task, Training, solve_all
 from mercer.gram.build import require_device_kernel, runs_threaded
 from mercer.gram.on_device import on_device
 from mercer.kernels.algebra import Kernel, as_kernel
-from mercer.kernels.rows import Kind, as_kind, count_rows, dense
+from mercer.kernels.rows import Kind, as_kind, dense
 from mercer.kernels.standard import Linear, from_name
 from mercer.runtime.arrays import Floats, Indices
 from mercer.runtime.devices import HOST, Device, choose_device, is_lazy, on_host
@@ -94,11 +94,6 @@ class BaseSVM(BaseEstimator, ABC):  # type: ignore[misc]
     def _threads(self, kernel: Any) -> AbstractContextManager[None]:
         return using_threads(self.n_jobs) if runs_threaded(kernel) else nullcontext()
 
-    def _threads_for(self, X: Any) -> AbstractContextManager[None]:
-        """Setting them up takes longer than a row of a small model, which BLAS does not split."""
-        tiny = count_rows(X) == 1 and self._machine.expansion.row_work < _TINY_WORK
-        return nullcontext() if tiny else self._threads(self.kernel_)
-
     def _checked_rows(self, X: Any, kernel: Any, reset: bool) -> Any:
         X = on_host(X)
         if _kind(kernel) == "numbers":
@@ -114,9 +109,15 @@ class BaseSVM(BaseEstimator, ABC):  # type: ignore[misc]
                 f"This {type(self).__name__} instance is not fitted yet. Call 'fit' first."
             )
 
+    def _threads_for(self, X: Any) -> AbstractContextManager[None]:
+        """Setting them up takes longer than a row of a small model, which BLAS does not split."""
+        self._require_fitted()
+        one_row = getattr(X, "shape", ())[:1] == (1,)
+        tiny = one_row and self._machine.expansion.row_work < _TINY_WORK
+        return nullcontext() if tiny else self._threads(self.kernel_)
+
     def _new_rows(self, X: Any) -> tuple[Any, Machine]:
         """The checked rows, and the model on the device that they are to go to."""
-        self._require_fitted()
         machine, device, X = self._machine, choose_device(self.device, X), on_host(X)
         numbers = _kind(self.kernel_) == "numbers"
         if numbers and sp.issparse(X) and not sp.issparse(self.support_vectors_):
@@ -129,13 +130,13 @@ class BaseSVM(BaseEstimator, ABC):  # type: ignore[misc]
         return self._checked_rows(X, self.kernel_, reset=False), machine
 
     def _apply(self, X: Any, finish: Callable[[Floats], Any]) -> Floats:
-        X, machine = self._new_rows(X)
         with self._threads_for(X):
+            X, machine = self._new_rows(X)
             return np.asarray(machine.apply(X, lambda values, _: finish(values)))
 
     def _decide(self, X: Any, winners: Callable[[Floats, Floats | None], Indices]) -> Indices:
-        X, machine = self._new_rows(X)
         with self._threads_for(X):
+            X, machine = self._new_rows(X)
             return machine.decide(X, winners)
 
     @contextmanager

@@ -27,9 +27,12 @@ from mercer.runtime.rules import (
     real,
     whole,
 )
+from mercer.runtime.threads import map_all, spans
 
 # These go with a kernel's name, and have these defaults.
 _KERNEL_PARAMETERS = {"degree": 3, "gamma": "scale", "sigma": None, "coef0": 0}
+
+_NUMBERS_A_TASK = 2**20
 
 _above_zero = real(lambda value: value > 0)
 FLAG: Rule = (
@@ -140,10 +143,17 @@ def _plain_rows(estimator: Any, X: Any, reset: bool) -> Matrix | None:
     if 0 in X.shape or not (reset or X.shape[1] == estimator.n_features_in_):
         return None
     X = X.astype(float, copy=False) if csr else np.ascontiguousarray(X, float)
-    # A sum of squares is finite only if every entry is, and BLAS takes it fastest.
     values = X.data if csr else X.ravel()
-    with np.errstate(over="ignore", invalid="ignore"):
-        return X if math.isfinite(values @ values) else None
+    if len(values) <= _NUMBERS_A_TASK:
+        return X if _is_finite(values) else None
+    parts = [values[span] for span in spans(len(values), _NUMBERS_A_TASK)]
+    return X if all(map_all(_is_finite, parts)) else None
+
+
+@np.errstate(over="ignore", invalid="ignore")
+def _is_finite(values: Floats) -> bool:
+    """A sum of squares is finite only if every entry is, and BLAS takes it fastest."""
+    return math.isfinite(values @ values)
 
 
 def check_targets(y: Any, count: int, dtype: Any = None, name: str = "y") -> Any:

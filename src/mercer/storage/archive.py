@@ -21,10 +21,8 @@ def save(model: Any, path: FileName) -> None:
     """
     arrays: dict[str, Any] = {}
     document = {"format": "mercer", "version": VERSION, "model": encode(model, arrays)}
-    with (
-        replacing(path) as file,
-        zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive,
-    ):
+    # Not compressed: measurements hardly shrink, and take thirty times as long to write.
+    with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
         with archive.open(_DOCUMENT, "w") as member:
             member.write(json.dumps(document, indent=1, allow_nan=False).encode())
         for name, array in arrays.items():
