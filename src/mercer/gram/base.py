@@ -23,7 +23,7 @@ Stored: TypeAlias = tuple[Floats, Indices, float]
 # From this much work an entry on, it pays to keep kernel values and read them back.
 DEAR_ENTRY = 2.5
 LARGEST_VALUE = 1e290  # Of a kernel, which leaves float64 room for sums of them.
-_STRIP_ENTRIES = 2**18
+_STRIP_ENTRIES, _BAND = 2**18, 128
 
 
 class Gram(ABC):
@@ -55,6 +55,20 @@ class Gram(ABC):
     def block(self, rows: Indices, points: Indices, precision: Precision) -> Floats:
         block = aligned_empty((len(rows), len(points)), precision)
         self.fill(block, rows, points)
+        return block
+
+    def square(self, rows: Indices, block: Floats | None = None) -> Floats:
+        """K[rows, rows] in float64. Half of it is mirrored, where that is cheaper."""
+        block = aligned_empty((len(rows), len(rows)), np.float64) if block is None else block
+
+        def fill_band(span: slice) -> None:
+            band = self.block(rows[: span.stop], rows[span], np.float64)
+            block[: span.stop, span], block[span, : span.stop] = band, band.T
+
+        if self.entry_work < DEAR_ENTRY or len(rows) <= 2 * _BAND:
+            self.fill(block, rows, rows)
+        else:
+            run_all(fill_band, spans(len(rows), _BAND)[::-1])
         return block
 
     @abstractmethod

@@ -40,7 +40,7 @@ def family(kernels: Sequence[Kernel], X: Any, most_bytes: float) -> Iterator[Seq
     elif stored:
         values = np.empty((len(rows), len(rows)))
         for gram in grams:
-            gram.fill(values, rows, rows)
+            gram.square(rows, values)
             yield [MappedGram(values, Formula(DOT, POWER, 1.0), gram)]
     elif last.dear:
         yield from ([gram] for gram in grams)

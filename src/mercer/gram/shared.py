@@ -20,7 +20,7 @@ class PairBlocks:
 
         def compute(k: int) -> None:
             if 0 < len(members[k]) <= most_rows - smallest:
-                self._own[k] = gram.block(members[k], members[k], np.float64)
+                self._own[k] = gram.square(members[k])
 
         run_all(compute, range(len(members)))
 

@@ -97,7 +97,7 @@ class PathFitter(threading.local):
             self._buffer = aligned_empty((len(rows) ** 2,), np.float64)
         matrix = self._buffer[: len(rows) ** 2].reshape(len(rows), -1)
         if gram is not self._buffered:
-            gram.fill(matrix, rows, rows)
+            gram.square(rows, matrix)
             self._buffered = gram
         return matrix
 

@@ -13,7 +13,7 @@ from mercer.solver.problem import Problem
 from mercer.solver.smo import padded
 
 MOST_DIRECT = 2048  # Variables.
-_DEAREST_BLOCK = 1e6  # Work.
+_DEAREST_BLOCK = 1e7  # Work.
 
 
 def solve_directly(
@@ -54,5 +54,4 @@ def _source(gram: Gram, rows: Indices) -> small.Lines | None:
         return sources
     if len(gram) > SMALL and len(gram) ** 2 * gram.entry_work > _DEAREST_BLOCK:
         return None
-    every = np.arange(len(gram))
-    return None, (gram.block(every, every, np.float64), rows.astype(np.uint32), 1.0)
+    return None, (gram.square(np.arange(len(gram))), rows.astype(np.uint32), 1.0)
