@@ -20,6 +20,7 @@ from mercer.gram import on_device
 from mercer.gram.build import device_gram
 from mercer.kernels import ChiSquared, Gaussian, Laplacian, Linear, Polynomial, Sigmoid
 from mercer.runtime.devices import Device, choose_device
+from mercer.solver import picker
 
 HAS_CUPY = importlib.util.find_spec("cupy") is not None
 ON_GPU = [pytest.mark.gpu, pytest.mark.skipif(not HAS_CUPY, reason="needs CuPy and a GPU")]
@@ -70,6 +71,7 @@ def test_values_and_the_float32_bound(device, kernel, width, density):
 @pytest.mark.parametrize(("rows", "resident"), [(100, False), (2500, False), (2500, True)])
 def test_every_estimator_matches_the_cpu(device, estimator, rows, resident, monkeypatch):
     monkeypatch.setattr(on_device, "FEWEST_RESIDENT", 0 if resident else 10**9)
+    monkeypatch.setattr(picker, "_MANY_FREE", 20)  # So that neighbourhoods are picked too.
     (X, y), weights = problem_for(estimator, rows), 1 + np.arange(rows) % 3
     model = estimator(gamma=0.5, tol=1e-5, device=device).fit(X, y, weights)
     expected = estimator(gamma=0.5, tol=1e-5).fit(X, y, weights)

@@ -234,3 +234,19 @@ def test_real_data(name, data_folder):
     X, y, _ = case.load(data_folder)
     X, y = X[::2], y[::2]
     assert kkt_gap(getattr(mercer, case.model)(**case.params).fit(X, y), X, y) <= 1e-3
+
+
+def test_a_subclass_has_its_own_defaults_checked():
+    class Careless(SVC):
+        def __init__(self, C=-1):
+            super().__init__(C=C)
+
+    with pytest.raises(ValueError, match="'C' parameter of Careless"):
+        Careless().fit(*problem_for(SVC, 20))
+
+
+def test_the_last_of_many_numbers_is_checked():
+    model, X = SVC().fit(*problem_for(SVC, 20)), np.zeros((600_000, 4))
+    X[-1, -1] = np.nan
+    with pytest.raises(ValueError, match="NaN"):
+        model.predict(X)

@@ -6,6 +6,7 @@ import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
 
+from mercer.gram import sweep
 from mercer.gram.cached import CachedGram
 from mercer.gram.tiled import TiledGram
 from mercer.kernels import Gaussian, Polynomial, Sigmoid
@@ -15,11 +16,12 @@ KERNELS = {
     "cubic": lambda g: (Polynomial(3, g, 1), lambda A, B: (g * A @ B.T + 1) ** 3),
     "sigmoid": lambda g: (Sigmoid(g, -0.5), lambda A, B: np.tanh(g * A @ B.T - 0.5)),
 }
-SHAPES = {"narrow": (5, 1), "wide": (150, 1), "sparse": (300, 0.05)}
+SHAPES = {"narrow": (5, 1), "wide": (150, 1), "blas": (150, 1), "sparse": (300, 0.05)}
 
 
 @pytest.fixture(params=SHAPES)
-def X(request):
+def X(request, monkeypatch):
+    monkeypatch.setattr(sweep, "BLAS_WIDTH", 64 if request.param == "blas" else 2048)
     features, density = SHAPES[request.param]
     random = np.random.default_rng(0)
     X = random.normal(size=(700, features)) * (random.random((700, features)) < density)
@@ -57,6 +59,19 @@ def test_the_float32_bound_holds(X, name, gamma, cached):
         floor = 1e-15 * np.abs(weights).sum()
         error = np.abs(values - formula(X, X[points]) @ weights)
         assert (error <= (1e4 * floor if bound is None else bound + floor)).all()
+
+
+@pytest.mark.parametrize("name", KERNELS)
+def test_the_float32_bound_holds_on_new_rows(X, name):
+    (kernel, formula), weights, new = KERNELS[name](3), np.cos(np.arange(400)), X[350:] * 1.001
+    expansion = TiledGram(kernel, X).expansion(some(400, 4), weights[None], np.array([0, 400]))
+    sums, bound = expansion.sums(new, np.float32)
+    assert (np.abs(sums[0, 0] - formula(new, X[some(400, 4)]) @ weights) <= bound[0]).all()
+
+
+def test_a_square_is_the_block(X):
+    gram, rows = TiledGram(Gaussian(1), X), some(600, 1)
+    assert_allclose(gram.square(rows), gram.block(rows, rows, np.float64), rtol=1e-13)
 
 
 def test_the_float32_bound_is_useful(X):

@@ -89,6 +89,16 @@ def test_weights_count_in_the_fits_and_the_scores(plain, scoring):
     assert ours.cv_results_["split0_test_score"][0] == pytest.approx(expected, abs=1e-6)
 
 
+@pytest.mark.parametrize("walked", [True, False])
+def test_many_classes_of_mixed_sizes(walked, monkeypatch):
+    """Their pairs go in several batches. One class is in only some folds."""
+    monkeypatch.setattr(walk, "MOST_ROWS", walk.MOST_ROWS * walked)
+    random = np.random.default_rng(0)
+    y = np.arange(9).repeat([150, 30, 450, 1, 200, 12, 250, 40, 20])
+    X = random.normal(size=(len(y), 3)) + np.sin(np.outer(y, range(3)))
+    assert_same_scores(*both(X, y, SVC, cv=KFold(2, shuffle=True, random_state=0), gammas=[0.5]))
+
+
 def test_a_score_of_probabilities():
     X, y = problem_for(SVC, 90)
     assert_same_scores(*both(X, y, SVC, scoring="neg_log_loss", probability=True))

@@ -119,18 +119,21 @@ class SmallPairs:
 
     def _start(self, pairs: PairBatch, rows: Indices, bounds: Floats, totals: Floats) -> Floats:
         """A pair whose start is not feasible will not be settled."""
-        lengths, room = np.diff(pairs.edges), bounds * pairs.y**2
+        lengths, room, by_class = np.diff(pairs.edges), bounds * pairs.y**2, self._model.by_class
         if self._previous is not None:
-            sizes = np.abs(self._previous[pairs.lines, rows]).clip(max=room)
+            sizes = np.abs(self._previous[pairs.lines, rows])
+            sizes = sizes * (room > 0) if by_class else sizes.clip(max=room)
             held = pairs.class_sums(sizes)
-            wanted = np.abs(totals) if self._model.by_class else held.min(axis=1, keepdims=True)
+            wanted = np.abs(totals) if by_class else held.min(axis=1, keepdims=True)
             sizes *= (wanted / np.where(held > 0, held, 1)).repeat(lengths)
-        elif self._model.by_class:  # Each class fills its rows one after another.
-            before = room.cumsum() - room
-            sizes = (np.abs(totals).ravel() + before[pairs.edges[:-1]]).repeat(lengths) - before
+        elif by_class:  # Each class fills its rows one after another.
+            before = np.zeros(len(self._bounds))
+            for k in np.union1d(pairs.first, pairs.second):
+                before[self._members[k][1:]] = self._bounds[self._members[k][:-1]].cumsum()
+            sizes = (np.abs(totals).repeat(lengths) - before[rows]).clip(min=0)
         else:
             return np.zeros(len(rows))
-        return pairs.y * np.where(at_bound(sizes.clip(min=0), room), room, sizes.clip(min=0))
+        return pairs.y * np.where(at_bound(sizes, room), room, sizes)
 
     def _read(self, results: small.Results) -> tuple[Fits, Mask, Floats]:
         """The fits, which of them stand, and what their functions are divided by."""

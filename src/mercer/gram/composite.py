@@ -17,9 +17,7 @@ class PointwiseGram(BlockGram):
     def __init__(self, kernel: Pointwise, parts: Sequence[Source]) -> None:
         self._kernel, self._parts, self.definite = kernel, parts, kernel.definite
         self._additive = isinstance(kernel, Sum | Scaled)
-        self.entry_work = sum(
-            2 * part.entry_work + _COMBINING_WORK for part in parts
-        )  # In float64.
+        self.entry_work = sum(part.entry_work + _COMBINING_WORK for part in parts)
         with np.errstate(over="ignore"):
             self.diagonal = kernel.combine(*(part.diagonal for part in parts))
         if not np.abs(self.diagonal).max() < LARGEST_VALUE:
