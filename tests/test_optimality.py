@@ -141,6 +141,14 @@ def test_every_fit_meets_the_kkt_conditions(estimator, kernel, seed):
         assert model.certificate_.kkt_gap.max() <= gap + 1e-6
 
 
+def test_a_rows_two_variables_do_not_chase_each_other():
+    """With so large a C the tube closes, and most rows have both of theirs free."""
+    model, X, y, weights = random_fit(NuSVR, "rbf", 35)
+    model.set_params(C=100 * model.C, gamma=10 * model.gamma).fit(X, y, weights)
+    assert kkt_gap(model, X, y, weights) <= model.tol
+    assert model.n_iter_ < 1_000_000
+
+
 @pytest.mark.parametrize("estimator", [SVC, SVR])
 @pytest.mark.parametrize("rows", [300, 4000])
 @pytest.mark.parametrize("options", [{"kernel": "linear"}, {"gamma": 1e-7, "C": 1e4}])

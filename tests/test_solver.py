@@ -110,3 +110,10 @@ def test_batched_probabilities_do_not_depend_on_the_threads(size):
     one, many = (NuSVC(nu=0.4, probability=True, n_jobs=n).fit(X, y) for n in (1, 5))
     assert_array_equal(one.predict_proba(X), many.predict_proba(X))
     assert (one.predict(X) == y).mean() > 0.7
+
+
+def test_newton_declines_a_null_space_that_would_take_long():
+    X, far = problem_for(SVC, 200)[0], np.ones(200)
+    given = np.zeros(200), -far, far, far < 0, np.cos(X[:, 0])
+    assert newton(X @ X.T, *given, most_work=100 * 200**2) is None
+    assert np.count_nonzero(np.abs(newton(X @ X.T, *given)) < 1) <= 5

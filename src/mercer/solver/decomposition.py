@@ -154,7 +154,9 @@ class Decomposition:
             problem, rows = self.problem, free % self.problem.rows
             box = shard.beta[free], problem.lower[free], problem.upper[free]
             block = self.gram.block(rows, rows, np.float64)
-            shard.move(free, newton(block, *box, free >= problem.edges[1], shard.residuals(free)))
+            beta = newton(block, *box, free >= problem.edges[1], shard.residuals(free))
+            if beta is not None:
+                shard.move(free, beta)
         self.work += _newton_work(min(len(free), MOST_VARIABLES))
 
     def _review(self) -> bool:

@@ -19,6 +19,7 @@ MOST_VARIABLES = 2048
 _BETA, _LOWER, _UPPER, _GROUP, _RESIDUAL, _MOVED, _ALLOWED, _STEP, _FORBIDDEN = range(9)
 _HELD, _MOST_GROUPS = -1, 2
 _LONGEST_CALL = 2e7
+_NULL = 1e3  # A pivot of under this many ridges is one of the null space.
 
 
 @shared
@@ -28,19 +29,33 @@ def newton_work(free: int) -> float:
 
 
 def newton(
-    block: Floats, beta: Floats, lower: Floats, upper: Floats, in_second: Mask, residual: Floats
-) -> Floats:
-    """New values for some free variables, some `in_second` group. It overwrites their block."""
+    block: Floats,
+    beta: Floats,
+    lower: Floats,
+    upper: Floats,
+    in_second: Mask,
+    residual: Floats,
+    most_work: float = math.inf,
+) -> Floats | None:
+    """New values for some free variables, some `in_second` group. It overwrites their block.
+
+    None if the block is indefinite, or so singular that its steps would cost over `most_work`.
+    """
     table = np.empty((_FORBIDDEN + _MOST_GROUPS + len(beta), len(beta)))
     table[:_MOVED] = beta, lower, upper, in_second, residual
     # A constant changes nothing where the sum is fixed, and lifts the rows that lie at the origin.
     sizes = np.sort(np.abs(block.diagonal()))
     block += sizes[len(sizes) // 2] or sizes[-1] or 1.0
     # Just enough to factorise a singular block. Along its null space, steps run to a bound.
-    block.flat[:: len(beta) + 1] *= 1 + 4 * len(beta) * EPSILON
+    ridge = 4 * len(beta) * EPSILON * block.diagonal()
+    block.flat[:: len(beta) + 1] += ridge
     triangle, failed = lapack.dpotrf(block.T, overwrite_a=True, clean=False)
-    if failed:
-        return beta
+    # Each dimension of the null space costs a step.
+    if (
+        failed
+        or np.count_nonzero(triangle.diagonal() ** 2 < _NULL * ridge) * block.size > most_work
+    ):
+        return None
     constraints = 0
     while constraints := _minimise(triangle.T, table, constraints):
         check_cancelled()

@@ -126,9 +126,12 @@ class Shard:
         )
         self._device.put(self._rise, places, rise)
         self._device.put(self._fall, places, fall)
+        points = variables % self.problem.rows
+        if len(self.beta) > self.problem.rows:  # A row's two changes may be large, and cancel.
+            points, row_of = np.unique(points, return_inverse=True)
+            change = np.bincount(row_of, change).astype(float, copy=False)
         moved = change != 0
-        points = variables[moved] % self.problem.rows
-        self._subtract(self._active, self._rows, points, change[moved], self.precision)
+        self._subtract(self._active, self._rows, points[moved], change[moved], self.precision)
 
     def shrink(self, ends: Ends, keep: Indices) -> None:
         """Park the variables that lie at a bound, and outside the interval of violators."""
@@ -156,6 +159,7 @@ class Shard:
                 woken.append(self._catch_up(residuals, change, self.precision))
         if woken:
             self._activate(_merge([self._active, *woken]))
+            self._match_twins()
         return bool(woken)
 
     def certify(self) -> Ends:
@@ -181,9 +185,26 @@ class Shard:
                 places = active.variables.searchsorted(part.variables)
                 self._device.put(active.values, places, part.values)
                 self._device.put(active.error, places, 0.0)
+            self._match_twins()
 
     def noise(self) -> float:
         return noise(self.beta, self.problem.target, self.norms)
+
+    def _match_twins(self) -> None:
+        """Give both of a row's variables the better known of their two values of K·β.
+
+        Moving them against each other costs nothing, so SMO would chase any difference for ever.
+        """
+        device, active, rows = self._device, self._active, self.problem.rows
+        if (split := self.active.searchsorted(rows)) == len(self.active):
+            return
+        sides = self.active[:split], self.active[split:] - rows
+        _, first, second = np.intersect1d(*sides, assume_unique=True, return_indices=True)
+        error, both = device.down(active.error), np.array([first, second + split])
+        better, worse = np.where(error[both[0]] <= error[both[1]], both, both[::-1])
+        apart = self.problem.target[self.active[worse]] - self.problem.target[self.active[better]]
+        device.put(active.values, worse, device.take(active.values, better) + device.up(apart))
+        device.put(active.error, worse, error[better])
 
     def _inherit(self, before: "Shard") -> None:
         """Take over its residuals, which costs little if β is mostly a multiple of its β."""

@@ -86,16 +86,22 @@ def solve_small(
             break
         if results.figures[_PASSES, p]:
             own = slice(starts[p], starts[p + 1])
-            _newton(problems.box[1][own], problems.box[2][own], beta[own], residual[own], space)
+            if not _newton(
+                problems.box[1][own], problems.box[2][own], beta[own], residual[own], space
+            ):
+                results.figures[_PASSES, p] = _MOST_PASSES  # The interior-point method suits it.
     return results
 
 
-def _newton(lower: Floats, upper: Floats, beta: Floats, residual: Floats, space: _Space) -> None:
+def _newton(lower: Floats, upper: Floats, beta: Floats, residual: Floats, space: _Space) -> bool:
     size, (buffer, _, _, line_of, edges) = len(beta), space
     (free,) = ((beta > lower) & (beta < upper)).nonzero()
     block = buffer.take((5 + line_of[free, None]) * size + free)
     box = beta[free], lower[free], upper[free]
-    beta[free] = newton(block, *box, free >= edges[1], residual[free])
+    moved = newton(block, *box, free >= edges[1], residual[free], _LONGEST_PASS)
+    if moved is not None:
+        beta[free] = moved
+    return moved is not None
 
 
 @helper
