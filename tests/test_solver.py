@@ -55,7 +55,7 @@ def test_relayed_residuals_stay_within_their_bounds(regression):
 def test_newtons_step_solves_the_equations(groups):
     X, second = problem_for(SVC, 30)[0], np.arange(30) >= 30 // groups
     K, residual, far = Gaussian(1)(X), np.cos(X[:, 0]), np.full(30, 1e9)
-    change = newton(K.copy(), np.zeros(30), -far, far, second, residual)
+    change = newton(K.copy(), np.zeros(30), -far, far, second, residual, math.inf)
     for own in [~second, second][:groups]:
         assert_allclose([change[own].sum(), np.ptp((residual - K @ change)[own])], 0, atol=1e-10)
 
@@ -64,7 +64,7 @@ def test_newtons_step_with_a_row_at_the_origin():
     """K is singular, and the step runs along its null space to a bound."""
     x, bounds = np.array([-2.0, 0, -1]), np.array([1e5, 1e5, -1e5])
     box = np.minimum(bounds, 0), np.maximum(bounds, 0)
-    beta = newton(np.outer(x, x), np.array([1.0, 1, -2]), *box, x > 0, np.sign(bounds))
+    beta = newton(np.outer(x, x), np.array([1.0, 1, -2]), *box, x > 0, np.sign(bounds), math.inf)
     assert_allclose(beta, [5e4, 5e4, -1e5])
 
 
@@ -116,4 +116,4 @@ def test_newton_declines_a_null_space_that_would_take_long():
     X, far = problem_for(SVC, 200)[0], np.ones(200)
     given = np.zeros(200), -far, far, far < 0, np.cos(X[:, 0])
     assert newton(X @ X.T, *given, most_work=100 * 200**2) is None
-    assert np.count_nonzero(np.abs(newton(X @ X.T, *given)) < 1) <= 5
+    assert np.count_nonzero(np.abs(newton(X @ X.T, *given, math.inf)) < 1) <= 5

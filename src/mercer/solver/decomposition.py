@@ -25,6 +25,7 @@ _FLOAT32_REACH = 1e-5
 _PATIENCE = 3
 _ROUND_WORK = 2e5  # Python's share of a round.
 _LONGEST_CALL = 1e8
+_NEWTONS_SHARE = 0.25  # Of the work so far, that its steps along a null space may take.
 # An ordinary solve evaluates fewer than this many times n × n_SV entries.
 _ORDINARY_PASSES = 20
 _FACTOR_BYTES = 2**27
@@ -135,7 +136,7 @@ class Decomposition:
         self.picker.learn(variables, beta != shard.beta[variables], free)
         shard.move(variables, beta)
         if self.creeping >= _newton_work(len(free)) and not self._must_stop():
-            self._newton(free)
+            self._newton(free, _NEWTONS_SHARE * self.work)
 
     def _block(self, rows: Indices) -> Block:
         precision, entries = self.shard.precision, len(rows) ** 2
@@ -148,13 +149,13 @@ class Decomposition:
         self.work += entries * self.gram.entry_work
         return self.buffered
 
-    def _newton(self, free: Indices) -> None:
+    def _newton(self, free: Indices, most_work: float) -> None:
         self.creeping, shard = 0, self.shard
         if 1 < len(free) <= MOST_VARIABLES:
             problem, rows = self.problem, free % self.problem.rows
             box = shard.beta[free], problem.lower[free], problem.upper[free]
             block = self.gram.block(rows, rows, np.float64)
-            beta = newton(block, *box, free >= problem.edges[1], shard.residuals(free))
+            beta = newton(block, *box, free >= problem.edges[1], shard.residuals(free), most_work)
             if beta is not None:
                 shard.move(free, beta)
         self.work += _newton_work(min(len(free), MOST_VARIABLES))
@@ -203,7 +204,7 @@ class Decomposition:
             return float(w @ w / 2 - problem.target @ beta)
 
         before, self.shard = self.shard, Shard(problem, self.gram, beta, np.float64)
-        self._newton(problem.free(beta))
+        self._newton(problem.free(beta), math.inf)
         if objective(self.shard.beta) <= objective(before.beta):
             self.work += before.work
             self.picker.kept = problem.free(self.shard.beta)

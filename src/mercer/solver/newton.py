@@ -35,7 +35,7 @@ def newton(
     upper: Floats,
     in_second: Mask,
     residual: Floats,
-    most_work: float = math.inf,
+    most_work: float,
 ) -> Floats | None:
     """New values for some free variables, some `in_second` group. It overwrites their block.
 

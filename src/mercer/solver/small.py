@@ -14,6 +14,7 @@ from mercer.runtime.memory import aligned_empty
 from mercer.runtime.threads import check_cancelled
 from mercer.solver.certificate import DUSTY, FALLS, LEVELS, RISES, Box, judge, middle, noise
 from mercer.solver.control import AIM, CLEAR_OF_NOISE, Control, goal_of
+from mercer.solver.interior import affordable_rank
 from mercer.solver.newton import add_multiple, newton, newton_work
 from mercer.solver.problem import unit_at
 from mercer.solver.smo import DIAGONAL, descend, start_of_line, work_of_step
@@ -86,16 +87,20 @@ def solve_small(
             break
         if results.figures[_PASSES, p]:
             own = slice(starts[p], starts[p + 1])
-            if not _newton(
-                problems.box[1][own], problems.box[2][own], beta[own], residual[own], space
-            ):
-                results.figures[_PASSES, p] = _MOST_PASSES  # The interior-point method suits it.
+            box = problems.box[1][own], problems.box[2][own]
+            if not _newton(*box, beta[own], residual[own], results.figures[WORK, p], space):
+                results.figures[_PASSES, p] = _MOST_PASSES
     return results
 
 
-def _newton(lower: Floats, upper: Floats, beta: Floats, residual: Floats, space: _Space) -> bool:
+def _newton(
+    lower: Floats, upper: Floats, beta: Floats, residual: Floats, work: float, space: _Space
+) -> bool:
+    """Returns False where the interior-point method looks the better way on."""
     size, (buffer, _, _, line_of, edges) = len(beta), space
     (free,) = ((beta > lower) & (beta < upper)).nonzero()
+    if affordable_rank(size, work / 2) > len(free):  # K's rank is likely no higher.
+        return False
     block = buffer.take((5 + line_of[free, None]) * size + free)
     box = beta[free], lower[free], upper[free]
     moved = newton(block, *box, free >= edges[1], residual[free], _LONGEST_PASS)
