@@ -18,6 +18,9 @@ from mercer.runtime.arrays import Floats, Indices
 from mercer.solver.control import SMALL, Control
 from mercer.solver.direct import MOST_DIRECT
 
+# With this share of support vectors, decomposition would evaluate as much as a shared block does.
+_WORTH_SHARING = 0.06
+
 
 class OneVsOne:
     """`labels`, `weights` and the columns of `previous` go with the Gram's rows."""
@@ -72,7 +75,7 @@ class OneVsOne:
         sizes = np.array([len(members) for members in self._members])
         pairs = self._pairs[trained].tolist()
         support = sum(np.count_nonzero(self._coefficients[self._places(*p)]) for p in pairs)
-        used = support > sizes[self._pairs[trained]].sum() / 4
+        used = support > sizes[self._pairs[trained]].sum() * _WORTH_SHARING
         needed = 8 * np.square(sizes[sizes < MOST_DIRECT]).sum()
         if (2 * sizes.max() <= SMALL or used) and needed <= most_bytes:
             self._blocks = PairBlocks(self._gram, self._members, MOST_DIRECT)

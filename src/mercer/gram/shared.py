@@ -1,5 +1,6 @@
 """Kernel values that pairs of classes share."""
 
+import threading
 from collections.abc import Sequence
 
 import numpy as np
@@ -16,6 +17,7 @@ class PairBlocks:
     def __init__(self, gram: Gram, members: Sequence[Indices], most_rows: int) -> None:
         self._gram, self._members, self._most_rows = gram, members, most_rows
         self._own: dict[int, Floats] = {}
+        self._thread = threading.local()  # Its buffer: fresh pages would cost a third of a pair.
         smallest = min(map(len, members))
 
         def compute(k: int) -> None:
@@ -32,8 +34,14 @@ class PairBlocks:
         return StoredGram(self.matrix(i, j), self._gram.definite)
 
     def matrix(self, i: int, j: int) -> Floats:
-        """Of both classes, or of one if they are the same."""
+        """Of both classes, or of one if they are the same. The thread's next call overwrites it."""
         if i == j:
             return self._own[i]
         between = self._gram.block(self._members[i], self._members[j], np.float64)
-        return np.block([[self._own[i], between], [between.T, self._own[j]]])
+        split, size = len(between), sum(between.shape)
+        if len(getattr(self._thread, "buffer", ())) < size**2:
+            self._thread.buffer = np.empty(size**2)
+        whole: Floats = self._thread.buffer[: size**2].reshape(size, size)
+        whole[:split, :split], whole[:split, split:] = self._own[i], between
+        whole[split:, :split], whole[split:, split:] = between.T, self._own[j]
+        return whole

@@ -19,7 +19,7 @@ from mercer.solver.shard import Shard
 from mercer.solver.smo import Block, WorkingSet, smo, work_of_step
 
 # The share of the gap that a round leaves: on part of the active variables, and on all of them.
-_PART_ROUND, _WHOLE_ROUND = 0.12, 1e-4
+_PART_ROUND, _WHOLE_ROUND = 0.15, 1e-4
 # float32 is not trusted to shrink the gap by more than this between two corrections.
 _FLOAT32_REACH = 1e-5
 _PATIENCE = 3

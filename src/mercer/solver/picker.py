@@ -16,7 +16,7 @@ _CHEAP_BLOCK = 1e6  # Work: about that of a round.
 # The share of a spread pick that is drawn at random.
 _DRAWN = 0.9
 # Neighbourhoods take over from this many free variables, once each has moved a few times.
-_MANY_FREE, _MOVES_EACH = 1000, 3
+_MANY_FREE, _MOVES_EACH = 2000, 3
 _NEIGHBOURHOOD, _FROM_AFAR = 1280, 0.1  # Its size, and the share that may lie anywhere.
 
 
