@@ -156,6 +156,7 @@ def test_errors_leave_only_the_users_own_data(client, monkeypatch):
         mercer.SVC().fit(lazy, y[1:])
     with pytest.raises(ValueError, match="not strings, a plain function or a precomputed"):
         mercer.SVC(kernel="precomputed").fit(lazy, y)
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it.
     at_product(2, lambda: signal.raise_signal(signal.SIGINT), monkeypatch)
     with pytest.raises(KeyboardInterrupt):
         mercer.SVC().fit(lazy, y)
