@@ -13,7 +13,7 @@ from mercer.gram.rows import Packed
 from mercer.kernels.formula import DOT, EXP, L1_DISTANCE, MATCHES, POWER, SQUARED_DISTANCE, Formula
 from mercer.runtime import simd
 from mercer.runtime.arrays import Floats, Indices, Precision
-from mercer.runtime.jit import compiled, helper
+from mercer.runtime.jit import compiled, helper, inlined
 from mercer.runtime.memory import aligned_empty
 
 Workspace: TypeAlias = tuple[Floats, Floats, Floats, Floats | None, Indices]
@@ -26,7 +26,6 @@ Panels: TypeAlias = tuple[
 # Points in a tile. float32 sums go no deeper, which keeps their error bound small.
 DEPTH = 32
 
-_COLUMNS_AT_ONCE = 32  # In packing: their lines stay in the L1 cache.
 _LOG2_E = 1 / np.log(2)
 
 
@@ -46,10 +45,9 @@ def workspace(formula: Formula, rows: Packed, width: int, precision: Precision) 
 
 def panels(formula: Formula, rows: Packed, ids: Indices) -> Panels:
     """What `fill_line` needs, for a multiple of `panel_rows` ids. Distances need dense rows."""
-    lanes, chosen = panel_rows(rows.values.dtype.type), rows.matrix()[ids]
-    stacked = (chosen if rows.dense else chosen.toarray()).reshape(-1, lanes, rows.width)
-    transposed = aligned_empty((len(stacked), rows.width * lanes), stacked.dtype.type)
-    transposed.reshape(-1, rows.width, lanes)[:] = stacked.transpose(0, 2, 1)
+    lanes = panel_rows(rows.values.dtype.type)
+    transposed = aligned_empty((len(ids) // lanes, rows.width * lanes), rows.values.dtype.type)
+    _pack_all(tuple(rows), ids, transposed)
     offsets, line_of = rows.offsets[ids].reshape(-1, lanes), np.arange(rows.width, dtype=np.uint32)
     scratch = None if formula.base == DOT else np.empty(0, offsets.dtype)
     packed = tuple(formula), tuple(rows), ids, transposed, offsets, scratch, line_of
@@ -61,6 +59,35 @@ def panel_rows(precision: Precision) -> int:
 
 
 @helper
+def _transpose(matrix: Floats, ids: Indices, panel: Floats) -> None:
+    lanes, width, side = simd.WIDE_BYTES // panel.itemsize, matrix.shape[1], simd.SQUARE
+    in_squares = len(ids) // side * side if width >= side else 0
+    for lane in range(0, in_squares, side):
+        for left in range(0, width, side):
+            column = min(left, width - side)  # The last square overlaps the one before.
+            simd.transpose(panel, column * lanes + lane, lanes, matrix, ids[lane:], column)
+    for lane in range(in_squares, len(ids)):
+        for column in range(width):
+            panel[np.uintp(column * lanes + lane)] = matrix[np.uintp(ids[lane]), column]
+
+
+@compiled
+def _pack_all(fields: tuple[Any, ...], ids: Indices, panels: Floats) -> None:
+    """Here sparse rows get a line for every column too."""
+    rows, lanes = Packed(*fields), simd.WIDE_BYTES // panels.itemsize
+    for p in range(len(panels)):
+        panel, own = panels[p], ids[p * lanes : (p + 1) * lanes]
+        if rows.dense:
+            _transpose(rows.values.reshape(-1, rows.width), own, panel)
+            continue
+        for k in range(len(panel)):
+            panel[k] = 0
+        for lane in range(lanes):
+            for k in range(rows.starts[own[lane]], rows.starts[own[lane] + 1]):
+                panel[np.uintp(rows.columns[k] * lanes + lane)] = rows.values[k]
+
+
+@helper
 def _pack(rows: Packed, ids: Indices, panel: Floats, line_of: Indices, offsets: Floats) -> int:
     """Transpose the rows into the panel, and return its number of lines.
 
@@ -68,11 +95,7 @@ def _pack(rows: Packed, ids: Indices, panel: Floats, line_of: Indices, offsets: 
     """
     lanes = simd.WIDE_BYTES // panel.itemsize
     if rows.dense:
-        for left in range(0, rows.width, _COLUMNS_AT_ONCE):
-            for lane in range(len(ids)):
-                start = ids[lane] * rows.width
-                for column in range(left, min(left + _COLUMNS_AT_ONCE, rows.width)):
-                    panel[np.uintp(column * lanes + lane)] = rows.values[np.uintp(start + column)]
+        _transpose(rows.values.reshape(-1, rows.width), ids, panel)
         return rows.width
     lines = 1
     for lane in range(len(ids)):
@@ -87,23 +110,24 @@ def _pack(rows: Packed, ids: Indices, panel: Floats, line_of: Indices, offsets: 
     return lines
 
 
-@helper
+@inlined
 def _fill_dots(
     tile: Floats, panel: Floats, line_of: Indices, offsets: Floats, points: Packed, ids: Indices
 ) -> None:
-    lanes = simd.WIDE_BYTES // tile.itemsize
+    lanes, width = simd.WIDE_BYTES // tile.itemsize, np.uintp(points.width)
     values, columns, starts = points.values, points.columns, points.starts
     in_fours = len(ids) // 4 * 4 if points.dense else 0
     for j in range(0, in_fours, 4):  # Each load of the panel serves four points.
-        p, q, r, s = starts[ids[j]], starts[ids[j + 1]], starts[ids[j + 2]], starts[ids[j + 3]]
+        p, q = np.uintp(ids[np.uintp(j)]), np.uintp(ids[np.uintp(j + 1)])
+        r, s = np.uintp(ids[np.uintp(j + 2)]), np.uintp(ids[np.uintp(j + 3)])
         for lane in range(0, lanes, simd.BAND_BYTES // tile.itemsize):
             own = simd.load_band(offsets, lane)
-            a, b = own + points.offsets[ids[j]], own + points.offsets[ids[j + 1]]
-            c, d = own + points.offsets[ids[j + 2]], own + points.offsets[ids[j + 3]]
-            for k in range(points.width):
-                line = simd.load_band(panel, k * lanes + lane)
-                a, b = a + line * values[np.uintp(p + k)], b + line * values[np.uintp(q + k)]
-                c, d = c + line * values[np.uintp(r + k)], d + line * values[np.uintp(s + k)]
+            a, b = own + points.offsets[p], own + points.offsets[q]
+            c, d = own + points.offsets[r], own + points.offsets[s]
+            for k in range(width):
+                line = simd.load_band(panel, np.intp(k) * lanes + lane)
+                a, b = a + line * values[p * width + k], b + line * values[q * width + k]
+                c, d = c + line * values[r * width + k], d + line * values[s * width + k]
             simd.store(tile, j * lanes + lane, a)
             simd.store(tile, (j + 1) * lanes + lane, b)
             simd.store(tile, (j + 2) * lanes + lane, c)
@@ -182,7 +206,7 @@ def _fill_matches(longest: int, tile: Floats, panel: Floats, points: Packed, ids
             simd.store(tile, j * lanes + lane, total)
 
 
-@helper
+@inlined
 def _fill_base(
     formula: Formula,
     tile: Floats,
@@ -203,25 +227,66 @@ def _fill_base(
         _fill_distances(formula.base, tile, panel, line_of, scratch[:lines], points, ids)
 
 
+@inlined
+def _mapped(x: Any, formula: Formula) -> Any:
+    if formula.map == EXP:
+        return simd.exp2(x * (formula.scale * _LOG2_E))
+    x = x * formula.scale + formula.shift
+    if formula.map == POWER:
+        power = simd.full_like(x, 1)
+        for _ in range(formula.degree):
+            power = power * x
+        return power
+    decay = simd.exp2(simd.minimum(x, 0 - x) * (2 * _LOG2_E))
+    magnitude = (1 - decay) / (1 + decay)
+    return simd.where(x < 0, 0 - magnitude, magnitude)
+
+
 @helper
 def apply_map(tile: Floats, size: int, formula: Formula) -> None:
-    lanes = simd.NARROW_BYTES // tile.itemsize
-    if formula.map == EXP:
-        for k in range(0, size, simd.BAND_BYTES // tile.itemsize):
-            simd.store(tile, k, simd.exp2(simd.load_band(tile, k) * (formula.scale * _LOG2_E)))
-    elif formula.map == POWER:
-        for k in range(0, size, simd.WIDE_BYTES // tile.itemsize):
-            factor = simd.load_wide(tile, k) * formula.scale + formula.shift
-            power = simd.full_like(factor, 1)
-            for _ in range(formula.degree):
-                power = power * factor
-            simd.store(tile, k, power)
-    else:
-        for k in range(0, size, lanes):
-            x = simd.load(tile, k) * formula.scale + formula.shift
-            decay = simd.exp2(simd.minimum(x, 0 - x) * (2 * _LOG2_E))
-            magnitude = (1 - decay) / (1 + decay)
-            simd.store(tile, k, simd.where(x < 0, 0 - magnitude, magnitude))
+    for k in range(0, size, simd.BAND_BYTES // tile.itemsize):
+        simd.store(tile, k, _mapped(simd.load_band(tile, k), formula))
+
+
+@inlined
+def _map_and_sum(
+    formula: Formula,
+    tile: Floats,
+    weights: Floats,
+    start: int,
+    depth: int,
+    sums: Floats,
+    corner: int,
+) -> None:
+    """Two weight vectors at a time. Most calls have no more, and never store the mapped values."""
+    lanes = simd.WIDE_BYTES // tile.itemsize
+    for c in range(0, len(weights), 2):
+        one, other = weights[c, start:], weights[min(c + 1, len(weights) - 1), start:]
+        for lane in range(0, lanes, simd.BAND_BYTES // tile.itemsize):
+            a = b = simd.full_like(simd.load_band(tile, 0), 0)
+            for j in range(depth):
+                value = simd.load_band(tile, j * lanes + lane)
+                if c == 0:
+                    value = _mapped(value, formula)
+                    if len(weights) > 2:
+                        simd.store(tile, j * lanes + lane, value)
+                a, b = a + value * one[j], b + value * other[j]
+            simd.add_into(sums, corner + c * sums.shape[1] + lane, a)
+            if c + 1 < len(weights):
+                simd.add_into(sums, corner + (c + 1) * sums.shape[1] + lane, b)
+
+
+@inlined
+def _store(tile: Floats, depth: int, count: int, block: Floats, corner: int) -> None:
+    lanes, flat = simd.WIDE_BYTES // tile.itemsize, block.reshape(-1)
+    for j in range(depth):
+        if count == lanes:
+            simd.store(flat, corner + j * block.shape[1], simd.load_wide(tile, j * lanes))
+        else:
+            for lane in range(count):
+                flat[np.uintp(corner + j * block.shape[1] + lane)] = tile[
+                    np.uintp(j * lanes + lane)
+                ]
 
 
 @helper
@@ -279,22 +344,12 @@ def evaluate(
                     _fill_base(
                         formula, tile, panel, line_of, offsets, scratch, lines, points, chosen
                     )
-                apply_map(tile, depth * lanes, formula)
-
-                for c in range(len(weights)):
-                    total = simd.full_like(simd.load_wide(tile, 0), 0)
-                    for j in range(depth):
-                        weight = weights[np.uintp(c), np.uintp(start + j)]
-                        total = total + simd.load_wide(tile, j * lanes) * weight
-                    line = segment * len(weights) + c
-                    simd.add_into(sums, line * sums.shape[1] + first + top, total)
-                for j in range(depth if block.size else 0):
-                    if len(ids) == lanes:
-                        corner = (start + j) * block.shape[1] + first + top
-                        simd.store(block, corner, simd.load_wide(tile, j * lanes))
-                    else:
-                        for lane in range(len(ids)):
-                            block[start + j, first + top + lane] = tile[j * lanes + lane]
+                if block.size:
+                    apply_map(tile, depth * lanes, formula)
+                    _store(tile, depth, len(ids), block, start * block.shape[1] + first + top)
+                else:
+                    corner = segment * len(weights) * sums.shape[1] + first + top
+                    _map_and_sum(formula, tile, weights, start, depth, sums, corner)
         if not rows.dense:
             for row in ids:
                 for k in range(rows.starts[row], rows.starts[row + 1]):

@@ -26,6 +26,13 @@ def helper(function: Function) -> Function:
     return cast(Function, numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function))
 
 
+def inlined(function: Function) -> Function:
+    """A helper in a hot loop, where passing its arrays would cost as much as its work."""
+    return cast(
+        Function, numba.njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function)
+    )
+
+
 @numba.njit(no_cpython_wrapper=True, fastmath={"reassoc", "contract"}, **_OPTIONS)  # type: ignore[untyped-decorator]
 def dot(left: Any, right: Any) -> float:
     """For compiled code. Its sum may be taken in any order, which lets it vectorise."""

@@ -24,6 +24,7 @@ WIDE_BYTES = 256  # Eight AVX2 registers: enough sums in flight to hide a multip
 MANY_REGISTERS = "+avx512f" in (config.CPU_FEATURES or get_host_cpu_features())
 # Four vectors of this size fill half the registers.
 BAND_BYTES = WIDE_BYTES if MANY_REGISTERS else NARROW_BYTES
+SQUARE = 8  # The side of what `transpose` moves.
 
 # By width in bits: the polynomial's degree, the mantissa's bits and the lowest exponent. The
 # exponent stops well above the denormals, which are slow.
@@ -101,6 +102,35 @@ def add_into(_: Any, array: Any, offset: Any, vector: Any) -> Any:
         builder.store(builder.fadd(builder.load(address, align=1), term), address, align=1)
 
     return types.void(array, offset, vector), emit
+
+
+@_primitive
+def transpose(
+    _: Any, target: Any, offset: Any, stride: Any, matrix: Any, rows: Any, left: Any
+) -> Any:
+    """Write a square of `matrix`, from its first `rows` and column `left`, as strided columns."""
+    vector = Vector(target.dtype, SQUARE)
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        to, source, ids = (
+            context.make_array(signature.args[k])(context, builder, args[k]) for k in (0, 3, 4)
+        )
+        number, pointer = args[1].type, context.get_value_type(vector).as_pointer()
+        width, lines = builder.extract_value(source.shape, 1), []
+        for k in range(SQUARE):
+            row = builder.load(builder.gep(ids.data, [number(k)]))
+            start = builder.gep(source.data, [builder.add(builder.mul(row, width), args[5])])
+            lines.append(builder.load(builder.bitcast(start, pointer), align=1))
+        half, mask = SQUARE // 2, ir.VectorType(ir.IntType(32), SQUARE)
+        zips = [mask([h + k // 2 + k % 2 * SQUARE for k in range(SQUARE)]) for h in (0, half)]
+        for _ in range(half.bit_length()):
+            pairs = zip(lines[:half], lines[half:], strict=True)
+            lines = [builder.shuffle_vector(*pair, order) for pair in pairs for order in zips]
+        for k, line in enumerate(lines):
+            start = builder.gep(to.data, [builder.add(args[1], builder.mul(args[2], number(k)))])
+            builder.store(line, builder.bitcast(start, pointer), align=1)
+
+    return types.void(target, types.intp, types.intp, matrix, rows, types.intp), emit
 
 
 @_primitive
