@@ -1,7 +1,6 @@
 """The solver's shortcuts: each has to reach the optimum, and to save the work that it is for."""
 
 import math
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -14,7 +13,8 @@ from mercer.estimators.formulations import CClassification, EpsilonRegression, s
 from mercer.gram.tiled import TiledGram
 from mercer.kernels import Gaussian
 from mercer.solver import picker
-from mercer.solver.control import Control, Relay
+from mercer.solver.control import Control
+from mercer.solver.decomposition import Relay
 from mercer.solver.newton import newton
 from mercer.solver.shard import Shard
 
@@ -33,20 +33,20 @@ def test_relayed_residuals_stay_within_their_bounds(regression):
     X, y = problem_for(SVR if regression else SVC, 4000)
     y = y if regression else 2.0 * y - 1
     gram, K, weights = TiledGram(Gaussian(0.5), X), Gaussian(0.5)(X), np.ones(len(y))
-    control, fit = Control(relay=Relay()), None
+    control, relay, fit = Control(), Relay(), None
     for C in 0.01, 0.3, 2, 50, 1:
         model = EpsilonRegression(C, 0.1) if regression else CClassification(C)
         problem, start = model.problem(gram, y, weights), fit and stretched(fit[0], fit.C, C)
         if fit:
             beta = problem.feasible(np.tile(start, 1 + regression))
-            shard = Shard(problem, gram, beta, np.float32, control.relay.shard)
+            shard = Shard(problem, gram, beta, np.float32, relay.shard)
             if C == 0.3:  # Nearly all of its variables are at their bound, and only stretched.
                 assert shard.work < 0.01 * gram.product_work(len(y), np.count_nonzero(beta))
             shard.restore()
             exact = problem.target - np.tile(K @ problem.by_row(beta), 1 + regression)
             assert (np.abs(shard.residuals(shard.active) - exact) <= shard._active.error).all()
-        fit = model.train(gram, y, weights, control, start)
-        cold = model.train(gram, y, weights, replace(control, relay=None))
+        fit = model.train(gram, y, weights, control, start, relay)
+        cold = model.train(gram, y, weights, control)
         assert fit.objective == pytest.approx(cold.objective, rel=1e-5)
         assert_allclose(K @ fit[0] + fit.intercept, K @ cold[0] + cold.intercept, atol=0.02)
 

@@ -13,6 +13,7 @@ from mercer.gram.base import Gram
 from mercer.runtime.arrays import Floats, Mask
 from mercer.solver.certificate import Solution
 from mercer.solver.control import STRETCH_FROM, Control, Outcome
+from mercer.solver.decomposition import Relay
 from mercer.solver.problem import MARGIN, Problem, margin_of
 from mercer.solver.solve import solve
 
@@ -65,7 +66,13 @@ class Formulation(ABC):
         return sum(solution.levels.tolist()) / len(solution.levels) + self.origin(y), 1.0
 
     def train(
-        self, gram: Gram, y: Floats, weights: Floats, control: Control, start: Floats | None = None
+        self,
+        gram: Gram,
+        y: Floats,
+        weights: Floats,
+        control: Control,
+        start: Floats | None = None,
+        relay: Relay | None = None,
     ) -> Fit:
         """`start` holds the coefficients of a similar model."""
         problem = self.problem(gram, y, weights)
@@ -74,7 +81,7 @@ class Formulation(ABC):
             mass = sum(map(abs, problem.totals))
             guess = np.tile(start, len(problem.target) // problem.rows)
             guess *= mass / np.abs(start).sum() if mass else 1
-        solution = solve(problem, gram, control, guess)
+        solution = solve(problem, gram, control, guess, relay)
         intercept, divisor = self.read(problem, solution, y)
         return Fit(
             problem.by_row(solution.beta) / divisor,

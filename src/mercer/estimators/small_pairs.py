@@ -28,7 +28,6 @@ from mercer.solver import small
 from mercer.solver.certificate import LEVELS
 from mercer.solver.control import SMALL, Control
 from mercer.solver.direct import MOST_DIRECT
-from mercer.solver.smo import padded
 
 _LANES, _PANEL = simd.NARROW_BYTES // 8, panel_rows(np.float64)
 _FEWEST_IN_PANELS, _MOST_IN_PANELS = 40, 2048  # Rows: of an average class, and of a group.
@@ -87,10 +86,11 @@ class SmallPairs:
             pairs = PairBatch.of(*groups, (_LANES if self._model.by_class else 1, _LANES))
             return pairs, (None, (self._blocks.matrix(a, b), pairs.places.astype(np.uint32), 1.0))
         pairs = PairBatch.of(*groups, (_PANEL, _PANEL))
-        places, real, _ = padded([0, *pairs.sizes.cumsum().tolist()], np.float64)
-        panels = self._gram.panels(pairs.rows[places], np.float64)
+        repeats = np.ones(len(pairs.rows), np.intp)  # Each class starts a panel.
+        repeats[pairs.sizes.cumsum() - 1] += -pairs.sizes % _PANEL
+        panels = self._gram.panels(pairs.rows.repeat(repeats), np.float64)
         assert panels is not None
-        return pairs, ((panels[0], np.flatnonzero(real)[pairs.places]), None)
+        return pairs, ((panels[0], (repeats.cumsum() - repeats)[pairs.places]), None)
 
     def train(self, batch: tuple[int, int], control: Control) -> Trained | None:
         """Those of the batch's pairs that SMO and Newton's steps settle."""

@@ -6,6 +6,7 @@ Each row gets a *sensitivity* ρ. With K in float32, and summed as the tiles sum
     |error of K(x, z)| ≤ ρ(x) ρ(z)            for the others.
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -77,10 +78,10 @@ def bounded_sums(
     """The sums that `run(weights)` takes in float32, and a bound as (segment, row)."""
     # Scaled by a power of two, weights of any size fit float32.
     sizes = np.abs(weights).max(axis=0)
-    unit = 2.0 ** int(np.frexp(sizes.max(initial=0))[1])
+    unit = 2.0 ** math.frexp(sizes.max(initial=0))[1]
     risk = sizes * point_sensitivity
     if relative:
-        sums = unit * run(np.vstack([weights, risk]) / unit)
+        sums = unit * run(np.concatenate([weights, risk[None]]) / unit)
         return sums[:, :-1, :], sums[:, -1, :] * row_sensitivity
     totals = np.diff(np.append(0, risk.cumsum())[segments])
     return unit * run(weights / unit), device.up(totals[:, None]) * row_sensitivity

@@ -1,6 +1,5 @@
 """Kernel values that pairs of classes share."""
 
-import threading
 from collections.abc import Sequence
 
 import numpy as np
@@ -8,6 +7,7 @@ import numpy as np
 from mercer.gram.base import Gram
 from mercer.gram.given import StoredGram
 from mercer.runtime.arrays import Floats, Indices
+from mercer.runtime.memory import Scratch
 from mercer.runtime.threads import run_all
 
 
@@ -17,7 +17,7 @@ class PairBlocks:
     def __init__(self, gram: Gram, members: Sequence[Indices], most_rows: int) -> None:
         self._gram, self._members, self._most_rows = gram, members, most_rows
         self._own: dict[int, Floats] = {}
-        self._thread = threading.local()  # Its buffer: fresh pages would cost a third of a pair.
+        self._scratch = Scratch()
         smallest = min(map(len, members))
 
         def compute(k: int) -> None:
@@ -39,9 +39,7 @@ class PairBlocks:
             return self._own[i]
         between = self._gram.block(self._members[i], self._members[j], np.float64)
         split, size = len(between), sum(between.shape)
-        if len(getattr(self._thread, "buffer", ())) < size**2:
-            self._thread.buffer = np.empty(size**2)
-        whole: Floats = self._thread.buffer[: size**2].reshape(size, size)
+        whole = self._scratch.square(size, np.float64)
         whole[:split, :split], whole[:split, split:] = self._own[i], between
         whole[split:, :split], whole[split:, split:] = between.T, self._own[j]
         return whole

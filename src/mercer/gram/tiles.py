@@ -59,16 +59,16 @@ def panel_rows(precision: Precision) -> int:
 
 
 @helper
-def _transpose(matrix: Floats, ids: Indices, panel: Floats) -> None:
-    lanes, width, side = simd.WIDE_BYTES // panel.itemsize, matrix.shape[1], simd.SQUARE
+def _transpose(values: Floats, width: int, ids: Indices, panel: Floats) -> None:
+    lanes, side = simd.WIDE_BYTES // panel.itemsize, simd.SQUARE
     in_squares = len(ids) // side * side if width >= side else 0
     for lane in range(0, in_squares, side):
         for left in range(0, width, side):
             column = min(left, width - side)  # The last square overlaps the one before.
-            simd.transpose(panel, column * lanes + lane, lanes, matrix, ids[lane:], column)
+            simd.transpose(panel, column * lanes + lane, lanes, values, column, width, ids[lane:])
     for lane in range(in_squares, len(ids)):
         for column in range(width):
-            panel[np.uintp(column * lanes + lane)] = matrix[np.uintp(ids[lane]), column]
+            panel[np.uintp(column * lanes + lane)] = values[np.uintp(ids[lane] * width + column)]
 
 
 @compiled
@@ -78,7 +78,7 @@ def _pack_all(fields: tuple[Any, ...], ids: Indices, panels: Floats) -> None:
     for p in range(len(panels)):
         panel, own = panels[p], ids[p * lanes : (p + 1) * lanes]
         if rows.dense:
-            _transpose(rows.values.reshape(-1, rows.width), own, panel)
+            _transpose(rows.values, rows.width, own, panel)
             continue
         for k in range(len(panel)):
             panel[k] = 0
@@ -95,7 +95,7 @@ def _pack(rows: Packed, ids: Indices, panel: Floats, line_of: Indices, offsets: 
     """
     lanes = simd.WIDE_BYTES // panel.itemsize
     if rows.dense:
-        _transpose(rows.values.reshape(-1, rows.width), ids, panel)
+        _transpose(rows.values, rows.width, ids, panel)
         return rows.width
     lines = 1
     for lane in range(len(ids)):
@@ -277,16 +277,18 @@ def _map_and_sum(
 
 
 @inlined
-def _store(tile: Floats, depth: int, count: int, block: Floats, corner: int) -> None:
-    lanes, flat = simd.WIDE_BYTES // tile.itemsize, block.reshape(-1)
+def _store(tile: Floats, depth: int, count: int, block: Floats, top: int, left: int) -> None:
+    lanes = simd.WIDE_BYTES // tile.itemsize
     for j in range(depth):
         if count == lanes:
-            simd.store(flat, corner + j * block.shape[1], simd.load_wide(tile, j * lanes))
+            corner = (top + j) * block.shape[1] + left
+            simd.store(block, corner, simd.load_wide(tile, j * lanes))
+            # The next tile's lines lie too far apart for the processor to foresee them.
+            for lane in range(0, lanes, simd.NARROW_BYTES // tile.itemsize):
+                simd.prefetch(block, corner + DEPTH * block.shape[1] + lane)
         else:
             for lane in range(count):
-                flat[np.uintp(corner + j * block.shape[1] + lane)] = tile[
-                    np.uintp(j * lanes + lane)
-                ]
+                block[np.uintp(top + j), np.uintp(left + lane)] = tile[np.uintp(j * lanes + lane)]
 
 
 @helper
@@ -346,7 +348,7 @@ def evaluate(
                     )
                 if block.size:
                     apply_map(tile, depth * lanes, formula)
-                    _store(tile, depth, len(ids), block, start * block.shape[1] + first + top)
+                    _store(tile, depth, len(ids), block, start, first + top)
                 else:
                     corner = segment * len(weights) * sums.shape[1] + first + top
                     _map_and_sum(formula, tile, weights, start, depth, sums, corner)

@@ -1,5 +1,6 @@
 """Where arrays live: the host, a GPU, or any library that follows the array API standard."""
 
+import math
 import threading
 from functools import cache
 from typing import Any
@@ -41,6 +42,9 @@ class Device:
             values = self.take(self.up(values), places.argsort())
         array[self.up(mask)] = values
 
+    def largest(self, values: Array) -> float:
+        return float(self.xp.max(values)) if values.shape[0] else -math.inf
+
     def top(self, values: Array, count: int) -> Array:
         """The places of the largest values, in any order."""
         return self.xp.argsort(values)[-count:]
@@ -63,6 +67,9 @@ class _Host(Device):
 
     def put(self, array: Array, places: Indices, values: Any) -> None:
         array[places] = values
+
+    def largest(self, values: Array) -> float:
+        return float(np.maximum.reduce(values, initial=-math.inf))
 
     def top(self, values: Array, count: int) -> Array:
         return values.argpartition(-count)[-count:]

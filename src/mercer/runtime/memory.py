@@ -1,6 +1,8 @@
 """How much memory a cache may take, and arrays laid out for vector loads."""
 
+import ctypes
 import math
+import threading
 from functools import cache
 from pathlib import Path
 
@@ -35,5 +37,17 @@ def aligned_empty(shape: tuple[int, ...], dtype: Precision) -> Floats:
     """An array that starts on a cache line, so that no vector load straddles two."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
     raw = np.empty(size + _CACHE_LINE, np.uint8)
-    start = -raw.ctypes.data % _CACHE_LINE
+    start = -ctypes.addressof(ctypes.c_char.from_buffer(raw.data)) % _CACHE_LINE
     return np.ndarray(shape, dtype, raw, start)
+
+
+class Scratch(threading.local):
+    """Memory that each thread uses again: fresh pages cost more than cheap kernel values."""
+
+    _bytes: Floats = np.empty(0)
+
+    def square(self, side: int, dtype: Precision, largest_side: int = 0) -> Floats:
+        """It overwrites the last one. Room for `largest_side` takes up memory only when used."""
+        if self._bytes.nbytes < side**2 * np.dtype(dtype).itemsize:
+            self._bytes = aligned_empty((max(side, largest_side) ** 2,), dtype)
+        return np.ndarray((side, side), dtype, self._bytes)

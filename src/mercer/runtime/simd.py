@@ -106,31 +106,49 @@ def add_into(_: Any, array: Any, offset: Any, vector: Any) -> Any:
 
 @_primitive
 def transpose(
-    _: Any, target: Any, offset: Any, stride: Any, matrix: Any, rows: Any, left: Any
+    _: Any, target: Any, offset: Any, stride: Any, source: Any, left: Any, width: Any, rows: Any
 ) -> Any:
-    """Write a square of `matrix`, from its first `rows` and column `left`, as strided columns."""
+    """Write a square, from the first `rows` and the column `left` of a flat matrix, transposed."""
     vector = Vector(target.dtype, SQUARE)
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        to, source, ids = (
-            context.make_array(signature.args[k])(context, builder, args[k]) for k in (0, 3, 4)
+        to, matrix, ids = (
+            context.make_array(signature.args[k])(context, builder, args[k]).data for k in (0, 3, 6)
         )
         number, pointer = args[1].type, context.get_value_type(vector).as_pointer()
-        width, lines = builder.extract_value(source.shape, 1), []
-        for k in range(SQUARE):
-            row = builder.load(builder.gep(ids.data, [number(k)]))
-            start = builder.gep(source.data, [builder.add(builder.mul(row, width), args[5])])
-            lines.append(builder.load(builder.bitcast(start, pointer), align=1))
+
+        def line_at(data: Any, start: Any, step: Any, line: Any) -> Any:
+            place = builder.add(start, builder.mul(step, line))
+            return builder.bitcast(builder.gep(data, [place]), pointer)
+
+        chosen = [builder.load(builder.gep(ids, [number(k)])) for k in range(SQUARE)]
+        lines = [builder.load(line_at(matrix, args[4], args[5], row), align=1) for row in chosen]
         half, mask = SQUARE // 2, ir.VectorType(ir.IntType(32), SQUARE)
         zips = [mask([h + k // 2 + k % 2 * SQUARE for k in range(SQUARE)]) for h in (0, half)]
         for _ in range(half.bit_length()):
             pairs = zip(lines[:half], lines[half:], strict=True)
             lines = [builder.shuffle_vector(*pair, order) for pair in pairs for order in zips]
         for k, line in enumerate(lines):
-            start = builder.gep(to.data, [builder.add(args[1], builder.mul(args[2], number(k)))])
-            builder.store(line, builder.bitcast(start, pointer), align=1)
+            builder.store(line, line_at(to, args[1], args[2], number(k)), align=1)
 
-    return types.void(target, types.intp, types.intp, matrix, rows, types.intp), emit
+    size = types.intp
+    return types.void(target, size, size, source, size, size, rows), emit
+
+
+@_primitive
+def prefetch(_: Any, array: Any, offset: Any) -> Any:
+    """Start to bring a cache line near. Any offset is safe."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        address = _address(context, builder, signature, args, Vector(array.dtype, 1))
+        number = ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, number, number, number])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(
+            function, [builder.bitcast(address, cgutils.voidptr_t), *map(number, (0, 2, 1))]
+        )
+
+    return types.void(array, offset), emit
 
 
 @_primitive

@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -11,9 +11,10 @@ from mercer.estimators.pair_batch import PairBatch
 from mercer.gram.base import Gram
 from mercer.gram.cached import with_cache
 from mercer.runtime.arrays import Floats, Indices, Mask
-from mercer.runtime.memory import aligned_empty
+from mercer.runtime.memory import Scratch
 from mercer.solver import walk
-from mercer.solver.control import Control, Outcome, Relay
+from mercer.solver.control import Control, Outcome
+from mercer.solver.decomposition import Relay
 
 _ALWAYS_ALLOWED = 2**26  # Bytes a thread, whatever `cache_size` is: about a plain fit's blocks.
 
@@ -41,8 +42,8 @@ class PathFitter(threading.local):
     ) -> None:
         """The values of C rise."""
         self._model_at, self._Cs, self._control = model_at, Cs, control
-        self._buffer: Floats = np.empty(0)
-        self._buffered: Gram | None = None
+        self._scratch = Scratch()
+        self._held: Gram | None = None  # Whose matrix is in the scratch memory.
         self._space: walk.Space | None = None
 
     def fit(self, gram: Gram, pairs: PairBatch, weights: Floats, convex: bool) -> Paths:
@@ -63,12 +64,12 @@ class PathFitter(threading.local):
 
     def _along_C(self, gram: Gram, y: Floats, weights: Floats, convex: bool) -> Iterator[Fit]:
         """Where the optimum may be local, a warm start would not lead to a plain fit's."""
-        fit, control = None, replace(self._control, relay=Relay() if convex else None)
+        fit, relay, self._held = None, Relay(scratch=self._scratch) if convex else None, None
         for C in self._Cs:
             start = stretched(fit.coefficients, fit.C, C) if fit and convex else None
             # A fit that meets no bound is optimal for any larger C too.
             if not (fit and convex) or (np.abs(fit.coefficients) >= fit.C * weights).any():
-                fit = self._model_at(C).train(gram, y, weights, control, start)
+                fit = self._model_at(C).train(gram, y, weights, self._control, start, relay)
             yield fit
 
     def _walk(self, gram: Gram, pairs: PairBatch, weights: Floats) -> Paths:
@@ -92,13 +93,10 @@ class PathFitter(threading.local):
         return paths
 
     def _matrix(self, gram: Gram) -> Floats:
-        rows = np.arange(len(gram))
-        if len(self._buffer) < len(rows) ** 2:
-            self._buffer = aligned_empty((len(rows) ** 2,), np.float64)
-        matrix = self._buffer[: len(rows) ** 2].reshape(len(rows), -1)
-        if gram is not self._buffered:
-            gram.square(rows, matrix)
-            self._buffered = gram
+        matrix = self._scratch.square(len(gram), np.float64)
+        if gram is not self._held:
+            gram.square(np.arange(len(gram)), matrix)
+            self._held = gram
         return matrix
 
 

@@ -1,14 +1,15 @@
 """How near optimal a solution is, and the levels that follow from it."""
 
 import math
+import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 
-from mercer.runtime.arrays import EPSILON, Array, Floats, Indices, Mask
+from mercer.runtime.arrays import EPSILON, Floats, Indices, Mask
 from mercer.runtime.jit import compiled, shared
 from mercer.solver.control import POLISHED, Control, Outcome
 from mercer.solver.problem import DUST, Problem, unit_at
@@ -18,44 +19,23 @@ from mercer.solver.problem import DUST, Problem, unit_at
 class Ends:
     """In each group, the largest residual that can rise and the smallest that can fall."""
 
-    rise: Floats
-    fall: Floats
-
-    @classmethod
-    def of(cls, rising: Array, falling: Array, groups: Sequence[slice], xp: Any = np) -> "Ends":
-        """From residuals with the `barriers` added."""
-        rise, fall = np.full(len(groups), -np.inf), np.full(len(groups), np.inf)
-        for k, group in enumerate(groups):
-            if group.stop > group.start:
-                rise[k], fall[k] = float(xp.max(rising[group])), float(xp.min(falling[group]))
-        return cls(rise, fall)
+    rise: Sequence[float]
+    fall: Sequence[float]
 
     @cached_property
     def gap(self) -> float:
         """The KKT gap of the worst group: LIBSVM's stopping quantity."""
-        return max(float((self.rise - self.fall).max()), 0.0)
+        return max(*map(operator.sub, self.rise, self.fall), 0.0)
 
     @property
     def middle(self) -> Floats:
         """Of each group's interval, or else its finite end."""
-        return np.array(list(map(middle, self.rise.tolist(), self.fall.tolist())))
+        return np.array(list(map(middle, self.rise, self.fall)))
 
 
 @shared
 def middle(rise: float, fall: float) -> float:
     return fall if rise == -math.inf else rise if fall == math.inf else (rise + fall) / 2
-
-
-_NO_RISE, _NO_FALL = np.array([-np.inf, 0]), np.array([np.inf, 0])
-
-
-def barriers(problem: Problem, beta: Floats, variables: Indices | slice) -> tuple[Floats, Floats]:
-    """Added to residuals, these keep out of a max or a min those that cannot rise or fall."""
-    beta = beta[variables]
-    return (
-        _NO_RISE.take(beta < problem.upper[variables]),
-        _NO_FALL.take(beta > problem.lower[variables]),
-    )
 
 
 @compiled

@@ -4,7 +4,6 @@ import enum
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 from mercer.runtime.jit import shared
 
@@ -22,13 +21,6 @@ STRETCH_FROM = 0.5
 Report = Callable[[int, float, float, int], None]
 
 
-@dataclass
-class Relay:
-    """Hands a solve's residuals to the next one, whose problem may differ only in its bounds."""
-
-    shard: Any = None
-
-
 @dataclass(frozen=True)
 class Control:
     tol: float = 1e-3
@@ -38,7 +30,6 @@ class Control:
     polish: bool = True  # Whether a small problem is solved to rounding error.
     cache_bytes: float = 0
     report: Report | None = None
-    relay: Relay | None = None
 
     def polishes(self, rows: int) -> bool:
         return self.polish and rows <= SMALL

@@ -2,21 +2,23 @@
 
 import math
 import time
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from mercer.gram.base import Gram
 from mercer.runtime.arrays import Floats, Indices
-from mercer.runtime.memory import aligned_empty
+from mercer.runtime.memory import Scratch
 from mercer.runtime.threads import check_cancelled
 from mercer.solver.certificate import Ends, Solution, conclude
 from mercer.solver.control import AIM, SMALL, Control, Outcome, goal_of
 from mercer.solver.interior import affordable_rank, interior_point
 from mercer.solver.newton import MOST_VARIABLES, newton, newton_work
-from mercer.solver.picker import Picker
+from mercer.solver.picker import LARGEST, Picker
 from mercer.solver.problem import Problem, unit_at
 from mercer.solver.shard import Shard
-from mercer.solver.smo import Block, WorkingSet, smo, work_of_step
+from mercer.solver.smo import work_of_step
+from mercer.solver.working_set import Block, WorkingSet, smo
 
 # The share of the gap that a round leaves: on part of the active variables, and on all of them.
 _PART_ROUND, _WHOLE_ROUND = 0.15, 1e-4
@@ -29,6 +31,16 @@ _NEWTONS_SHARE = 0.25  # Of the work so far, that its steps along a null space m
 # An ordinary solve evaluates fewer than this many times n × n_SV entries.
 _ORDINARY_PASSES = 20
 _FACTOR_BYTES = 2**27
+_NOISE_ROUNDS = 8  # Noise changes slowly, and measuring it reads every variable.
+
+
+@dataclass
+class Relay:
+    """Hands a solve's findings to the next one, whose problem may differ only in its bounds."""
+
+    shard: Shard | None = None
+    first_copies: Indices | None = None
+    scratch: Scratch = field(default_factory=Scratch)
 
 
 def _newton_work(free: int) -> float:
@@ -37,18 +49,23 @@ def _newton_work(free: int) -> float:
 
 class Decomposition:
     def __init__(
-        self, problem: Problem, gram: Gram, control: Control, beta: Floats, steps: int, work: float
+        self,
+        problem: Problem,
+        gram: Gram,
+        control: Control,
+        relay: Relay,
+        beta: Floats,
+        steps: int,
+        work: float,
     ) -> None:
         """Go on from a feasible β, on which `steps` and `work` have been spent."""
-        self.problem, self.gram, self.control = problem, gram, control
+        self.problem, self.gram, self.control, self.relay = problem, gram, control, relay
         precision = np.float64 if problem.rows <= SMALL else gram.precision
-        before = control.relay.shard if control.relay else None
-        self.shard = Shard(problem, gram, beta, precision, before)
+        self.shard, relay.shard = Shard(problem, gram, beta, precision, relay.shard), None
         self.steps = steps
         self.stopped: Outcome | None = None
         self.picker = Picker(len(beta))
-        self.buffer: Floats = np.empty(0)
-        self.buffered: Block | None = None
+        self.block: Block | None = None
         self.work = work  # Apart from the shard's.
         self.creeping = 0.0  # SMO's work since it last reached a goal, or Newton last ran.
         self.next_review = 0.0
@@ -75,9 +92,7 @@ class Decomposition:
                 break
             corrected_gap = math.inf
 
-        shard = self.shard
-        if self.control.relay:
-            self.control.relay.shard = shard
+        shard = self.relay.shard = self.shard
         known = shard.active, shard.residuals(shard.active), ends, noise
         return conclude(self.problem, self.control, shard.beta, *known, self.steps, self.stopped)
 
@@ -87,10 +102,12 @@ class Decomposition:
 
     def _descend(self) -> None:
         """Run rounds until the active variables' gap, as far as it is known, meets the goal."""
-        ends = self.shard.ends()
-        trusted = _FLOAT32_REACH * ends.gap
+        ends = self.shard.standing.ends()
+        trusted, rounds = _FLOAT32_REACH * ends.gap, 0
         while not self.stopped:
-            goal = self._goal(ends, self.shard.noise())
+            if rounds % _NOISE_ROUNDS == 0 or self.problem.rows <= SMALL:
+                noise = self.shard.noise()
+            goal, rounds = self._goal(ends, noise), rounds + 1
             if self.control.report:
                 self.control.report(self.steps, ends.gap, goal, 1)
             if self.shard.precision is np.float32:
@@ -100,7 +117,7 @@ class Decomposition:
             self.best_gap = min(self.best_gap, ends.gap)
             if not self._review():
                 self._round(ends, AIM * goal)
-            ends = self.shard.ends()
+            ends = self.shard.standing.ends()
 
     def _must_stop(self) -> bool:
         check_cancelled()
@@ -122,7 +139,7 @@ class Decomposition:
             goal = max(goal, _WHOLE_ROUND * ends.gap)
 
         chosen = WorkingSet.of(self.problem, variables, shard.beta, shard.precision)
-        block = self._block(chosen.variables % self.problem.rows)
+        block = self._block(chosen.rows)
         step_work = work_of_step(len(block.rows), block.values.itemsize)
         patience = max(_newton_work(len(self.picker.kept)), 16 * len(variables) * step_work)
         most = min(min(patience, _LONGEST_CALL) // step_work, self.control.max_steps - self.steps)
@@ -131,23 +148,19 @@ class Decomposition:
         self.work += _ROUND_WORK + steps * step_work
         self.creeping = self.creeping + steps * step_work if steps == most else 0
 
-        free = chosen.free()
-        beta = chosen.beta[chosen.real]
-        self.picker.learn(variables, beta != shard.beta[variables], free)
-        shard.move(variables, beta)
-        if self.creeping >= _newton_work(len(free)) and not self._must_stop():
-            self._newton(free, _NEWTONS_SHARE * self.work)
+        self.picker.learn(chosen, shard.beta)
+        shard.move(variables, chosen.beta[chosen.real])
+        if self.creeping >= _newton_work(len(self.picker.kept)) and not self._must_stop():
+            self._newton(np.sort(self.picker.kept), _NEWTONS_SHARE * self.work)
 
     def _block(self, rows: Indices) -> Block:
-        precision, entries = self.shard.precision, len(rows) ** 2
-        if self.buffer.dtype != precision or len(self.buffer) < entries:
-            # Kept between rounds: fresh pages cost more than cheap kernel values.
-            self.buffer, self.buffered = aligned_empty((entries,), precision), None
-        if self.buffered and np.array_equal(rows, self.buffered.rows):
-            return self.buffered
-        self.buffered = Block.of(self.gram, rows, self.buffer[:entries].reshape(len(rows), -1))
-        self.work += entries * self.gram.entry_work
-        return self.buffered
+        block, precision = self.block, self.shard.precision
+        if not (block and block.values.dtype == precision and np.array_equal(rows, block.rows)):
+            largest = min(len(self.shard.beta), LARGEST)
+            space = self.relay.scratch.square(len(rows), precision, largest)
+            block = self.block = Block.of(self.gram, rows, space, self.picker.moved_share)
+            self.work += space.size * self.gram.entry_work
+        return block
 
     def _newton(self, free: Indices, most_work: float) -> None:
         self.creeping, shard = 0, self.shard
@@ -166,8 +179,11 @@ class Decomposition:
         Returns whether that has changed the residuals, or ended the solve.
         """
         work = self.work + self.shard.work
+        if work < self.next_review:
+            return False
         one_pass = self.gram.product_work(self.problem.rows, int(np.count_nonzero(self.shard.beta)))
-        if work < max(self.next_review, _ORDINARY_PASSES * one_pass, _ROUND_WORK):
+        if work < (ordinary := max(_ORDINARY_PASSES * one_pass, _ROUND_WORK)):
+            self.next_review = min(ordinary, 2 * work)
             return False
         self.next_review = 2 * work
         if not self.factored and self._restart_from_interior_point(work):

@@ -10,7 +10,7 @@ from mercer.solver import small
 from mercer.solver.certificate import DUSTY, FALLS, LEVELS, RISES, Ends, Solution
 from mercer.solver.control import SMALL, Control, Outcome
 from mercer.solver.problem import Problem
-from mercer.solver.smo import padded
+from mercer.solver.working_set import WorkingSet
 
 MOST_DIRECT = 2048  # Variables.
 _DEAREST_BLOCK = 1e7  # Work.
@@ -22,30 +22,27 @@ def solve_directly(
     """The solution; or else the β to go on from, with the steps and work spent on it."""
     if len(beta) > MOST_DIRECT or time.monotonic() >= control.deadline:
         return beta, 0, 0.0
-    variables, real, edges = padded(problem.edges, np.float64)
-    rows = variables % problem.rows
-    if (source := _source(gram, rows)) is None:
+    chosen = WorkingSet.of(problem, np.arange(len(beta)), beta, np.float64)
+    if (source := _source(gram, chosen.rows)) is None:
         return beta, 0, 0.0
 
-    box = (
-        problem.target[variables],
-        problem.lower[variables] * real,
-        problem.upper[variables] * real,
+    box, totals = (problem.target[chosen.variables], chosen.lower, chosen.upper), [problem.totals]
+    diagonal = gram.diagonal[chosen.rows]
+    one = small.Problems(box, diagonal, chosen.edges, np.array(totals), problem.unit)
+    results = small.solve_small(one, source, chosen.beta, control, control.polishes(problem.rows))
+    beta, figures, (groups,) = (
+        chosen.beta[chosen.real],
+        results.figures[:, 0].tolist(),
+        results.groups,
     )
-    one = small.Problems(box, gram.diagonal[rows], edges, np.array([problem.totals]), problem.unit)
-    own = beta[variables] * real
-    results = small.solve_small(one, source, own, control, control.polishes(problem.rows))
-    gap, noise, tolerance, objective, duality_gap, steps, solved, work, _ = results.figures[
-        :, 0
-    ].tolist()
+    steps, tolerance = int(figures[small.STEPS]), figures[small.TOLERANCE]
     if control.report:
-        control.report(int(steps), gap, tolerance, 1)
-    if not solved:
-        return own[real], int(steps), work
-    (groups,) = results.groups
-    found = groups[LEVELS], Ends(groups[RISES], groups[FALLS]), groups[DUSTY] > 0
-    figures = objective, duality_gap, noise, tolerance, int(steps)
-    return Solution(own[real], *found, *figures, Outcome.OPTIMAL)
+        control.report(steps, figures[small.GAP], tolerance, 1)
+    if not figures[small.SOLVED]:
+        return beta, steps, figures[small.WORK]
+    found = groups[LEVELS], Ends(groups[RISES].tolist(), groups[FALLS].tolist()), groups[DUSTY] > 0
+    judged = figures[small.OBJECTIVE], figures[small.DUALITY_GAP], figures[small.NOISE]
+    return Solution(beta, *found, *judged, tolerance, steps, Outcome.OPTIMAL)
 
 
 def _source(gram: Gram, rows: Indices) -> small.Lines | None:

@@ -1,19 +1,12 @@
 """Second-order SMO on a working set, whose block of K is in memory or made a line at a time."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from itertools import pairwise
-
 import numpy as np
 
-from mercer.gram.base import Gram, Stored
-from mercer.gram.tiles import Panels, fill_line, panel_rows
+from mercer.gram.base import Stored
+from mercer.gram.tiles import Panels, fill_line
 from mercer.runtime import simd
-from mercer.runtime.arrays import EPSILON, Floats, Indices, Mask, Precision
+from mercer.runtime.arrays import EPSILON, Floats, Indices
 from mercer.runtime.jit import compiled, helper, shared
-from mercer.runtime.memory import aligned_empty
-from mercer.runtime.threads import thread_budget
-from mercer.solver.problem import Problem
 
 # A long run zigzags down a valley, and gets down it in fewer steps if each goes this much too far.
 _OVERSHOOT, _LONG_RUN = 1.4, 250
@@ -121,43 +114,6 @@ def take_steps(
     return steps
 
 
-def padded(edges: Sequence[int], precision: Precision) -> tuple[Indices, Mask, Indices]:
-    """Places with each group's last one repeated, which of them are no repeats, and new edges."""
-    places, originals, new_edges = [], [], [0]
-    for start, stop in pairwise(edges):
-        if stop > start:
-            place = np.arange(start, stop + (start - stop) % panel_rows(precision))
-            places.append(np.minimum(place, stop - 1))
-            originals.append(place < stop)
-            new_edges.append(new_edges[-1] + len(place))
-    return np.concatenate(places), np.concatenate(originals), np.array(new_edges)
-
-
-@dataclass(frozen=True)
-class WorkingSet:
-    """Some variables, each group padded to whole vectors with repeats that cannot move."""
-
-    variables: Indices
-    real: Mask
-    edges: Indices
-    beta: Floats
-    lower: Floats
-    upper: Floats
-
-    @classmethod
-    def of(
-        cls, problem: Problem, chosen: Indices, beta: Floats, precision: Precision
-    ) -> "WorkingSet":
-        places, real, edges = padded(chosen.searchsorted(problem.edges).tolist(), precision)
-        variables = chosen[places]
-        beta = beta[variables]
-        lower, upper = (np.where(real, b[variables], beta) for b in (problem.lower, problem.upper))
-        return cls(variables, real, edges, beta, lower, upper)
-
-    def free(self) -> Indices:
-        return self.variables[(self.beta > self.lower) & (self.beta < self.upper)]
-
-
 @shared
 def work_of_step(size: int, itemsize: int) -> float:
     return 60 + 0.1 * size * itemsize
@@ -189,37 +145,3 @@ def descend(
     rounding = 2.0**-23 if state.itemsize == 4 else EPSILON
     limits = gap, rounding, goal / gap, most_steps
     return take_steps(lines[0], lines[1], panels, stored, state, beta, lower, upper, edges, *limits)
-
-
-@dataclass(frozen=True)
-class Block:
-    """K[rows, rows]. Given panels, it has only the lines that SMO has asked for so far."""
-
-    rows: Indices
-    values: Floats
-    diagonal: Floats
-    line_of: Indices
-    panels: Panels | None
-
-    @classmethod
-    def of(cls, gram: Gram, rows: Indices, space: Floats) -> "Block":
-        """SMO leaves most lines unread, but threads can share a whole block. The values agree."""
-        panels = gram.panels(rows, space.dtype.type) if thread_budget() == 1 else None
-        if panels:
-            return cls(
-                rows, space, gram.diagonal[rows], np.append(np.full(len(rows), -1), 0), panels
-            )
-        gram.fill(space, rows, rows)
-        return cls(rows, space, gram.diagonal[rows], np.arange(len(rows) + 1), None)
-
-
-def smo(
-    chosen: WorkingSet, block: Block, residual: Floats, gap: float, goal: float, most_steps: float
-) -> int:
-    """Bring the KKT gap from `gap` down to `goal`, changing `chosen.beta`. Returns the steps."""
-    state = aligned_empty((5, len(block.rows)), block.values.dtype.type)
-    state[DIAGONAL] = block.diagonal
-    lines = block.values, block.line_of
-    variables = chosen.beta, chosen.lower, chosen.upper, chosen.edges
-    limits = gap, goal, int(most_steps)
-    return descend(lines, block.panels, None, state, residual, variables, *limits)

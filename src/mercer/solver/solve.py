@@ -9,48 +9,64 @@ from mercer.gram.cached import with_cache
 from mercer.runtime.arrays import Floats, Indices
 from mercer.solver.certificate import Solution
 from mercer.solver.control import SMALL, Control, Outcome
-from mercer.solver.decomposition import Decomposition
+from mercer.solver.decomposition import Decomposition, Relay
 from mercer.solver.direct import MOST_DIRECT, solve_directly
 from mercer.solver.problem import Problem
 
 
-def solve(problem: Problem, gram: Gram, control: Control, guess: Floats | None = None) -> Solution:
+def solve(
+    problem: Problem,
+    gram: Gram,
+    control: Control,
+    guess: Floats | None = None,
+    relay: Relay | None = None,
+) -> Solution:
     """Solve from a feasible point near `guess`. Each variable needs one bound at zero."""
+    relay = relay or Relay()
     if len(problem.target) > MOST_DIRECT:
         rows = np.arange(problem.rows)
-        # Where rows differ in their group, they agree in their targets.
-        in_groups = problem.edges[1] < problem.rows
-        tags = (rows < problem.edges[1]) * 1.0 if in_groups else problem.target[: problem.rows]
-        first = gram.first_copies(rows, tags)
-        if (first != rows).any():
-            return _solve_merged(problem, gram, control, guess, first)
-    return _solve_distinct(problem, gram, control, guess)
+        if relay.first_copies is None:
+            # Where rows differ in their group, they agree in their targets.
+            in_groups = problem.edges[1] < problem.rows
+            tags = (rows < problem.edges[1]) * 1.0 if in_groups else problem.target[: problem.rows]
+            relay.first_copies = gram.first_copies(rows, tags)
+        if (relay.first_copies != rows).any():
+            return _solve_merged(problem, gram, control, guess, relay, relay.first_copies)
+    return _solve_distinct(problem, gram, control, guess, relay)
 
 
 def _solve_distinct(
-    problem: Problem, gram: Gram, control: Control, guess: Floats | None
+    problem: Problem, gram: Gram, control: Control, guess: Floats | None, relay: Relay
 ) -> Solution:
-    solution = _optimise(problem, gram, control, guess)
+    solution = _optimise(problem, gram, control, guess, relay)
     if not solution.dusty.any() or solution.outcome is not Outcome.OPTIMAL:
         return solution
     # Dust would set the level at one end of its interval, where the middle is meant.
     left = replace(control, max_steps=control.max_steps - solution.steps)
-    again = _optimise(problem, gram, left, problem.nearest_bounds(solution.beta, solution.dusty))
+    guess = problem.nearest_bounds(solution.beta, solution.dusty)
+    again = _optimise(problem, gram, left, guess, relay)
     again = replace(again, steps=solution.steps + again.steps)
     return again if again.outcome is Outcome.OPTIMAL else solution
 
 
-def _optimise(problem: Problem, gram: Gram, control: Control, guess: Floats | None) -> Solution:
+def _optimise(
+    problem: Problem, gram: Gram, control: Control, guess: Floats | None, relay: Relay
+) -> Solution:
     attempt = solve_directly(problem, gram, control, problem.feasible(guess))
     if isinstance(attempt, Solution):
         return attempt
     if problem.rows > SMALL:
         gram = with_cache(gram, control.cache_bytes)
-    return Decomposition(problem, gram, control, *attempt).run()
+    return Decomposition(problem, gram, control, relay, *attempt).run()
 
 
 def _solve_merged(
-    problem: Problem, gram: Gram, control: Control, guess: Floats | None, first: Indices
+    problem: Problem,
+    gram: Gram,
+    control: Control,
+    guess: Floats | None,
+    relay: Relay,
+    first: Indices,
 ) -> Solution:
     """Copies of a row act as one, whose bounds are the sums of theirs."""
     first = (first + np.arange(0, len(problem.target), problem.rows)[:, None]).ravel()
@@ -70,7 +86,7 @@ def _solve_merged(
         edges=tuple(kept.searchsorted(problem.edges).tolist()),
     )
     guess = None if guess is None else summed(guess.clip(problem.lower, problem.upper))
-    solution = _solve_distinct(merged, gram.subset(rows), control, guess)
+    solution = _solve_distinct(merged, gram.subset(rows), control, guess, relay)
     return replace(solution, beta=_share_out(problem, merged, solution.beta, merged_of))
 
 
