@@ -144,7 +144,7 @@ class Subset(Gram):
     def product(
         self, rows: Indices, points: Indices, weights: Floats, precision: Precision
     ) -> tuple[Floats, Floats | None]:
-        return self._whole.product(self._ids[rows], self._ids[points], weights, precision)
+        return self._whole.product(self._ids.take(rows), self._ids.take(points), weights, precision)
 
     def product_work(self, rows: int, points: int) -> float:
         return self._whole.product_work(rows, points)

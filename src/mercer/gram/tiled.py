@@ -84,7 +84,7 @@ class Frame:
         run = partial(sweep.sums, *operands, segments=segments)
         if precision is np.float64:
             return run(weights), None
-        sensitivities = points.sensitivity[point_ids], rows.sensitivity[row_ids]
+        sensitivities = points.sensitivity.take(point_ids), rows.sensitivity.take(row_ids)
         return bounded_sums(run, weights, segments, *sensitivities, self.formula.map == EXP)
 
 

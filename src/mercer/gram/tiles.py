@@ -71,6 +71,16 @@ def _transpose(values: Floats, width: int, ids: Indices, panel: Floats) -> None:
             panel[np.uintp(column * lanes + lane)] = values[np.uintp(ids[lane] * width + column)]
 
 
+@inlined
+def _prefetch(rows: Packed, ids: Indices) -> None:
+    """The start of each row, since scattered rows come late from memory."""
+    line = simd.NARROW_BYTES // rows.values.itemsize
+    for row in ids:
+        start = row * rows.width if rows.dense else rows.starts[row]
+        for k in range(0, min(rows.longest + line, 8 * line), line):
+            simd.prefetch(rows.values, start + k)
+
+
 @compiled
 def _pack_all(fields: tuple[Any, ...], ids: Indices, panels: Floats) -> None:
     """Here sparse rows get a line for every column too."""
@@ -227,38 +237,31 @@ def _fill_base(
         _fill_distances(formula.base, tile, panel, line_of, scratch[:lines], points, ids)
 
 
-@inlined
-def _mapped(x: Any, formula: Formula) -> Any:
-    if formula.map == EXP:
-        return simd.exp2(x * (formula.scale * _LOG2_E))
-    x = x * formula.scale + formula.shift
-    if formula.map == POWER:
-        power = simd.full_like(x, 1)
-        for _ in range(formula.degree):
-            power = power * x
-        return power
-    decay = simd.exp2(simd.minimum(x, 0 - x) * (2 * _LOG2_E))
-    magnitude = (1 - decay) / (1 + decay)
-    return simd.where(x < 0, 0 - magnitude, magnitude)
-
-
 @helper
 def apply_map(tile: Floats, size: int, formula: Formula) -> None:
-    for k in range(0, size, simd.BAND_BYTES // tile.itemsize):
-        simd.store(tile, k, _mapped(simd.load_band(tile, k), formula))
+    if formula.map == EXP:
+        for k in range(0, size, simd.BAND_BYTES // tile.itemsize):
+            simd.store(tile, k, simd.exp2(simd.load_band(tile, k) * (formula.scale * _LOG2_E)))
+    elif formula.map == POWER:
+        for k in range(0, size, simd.WIDE_BYTES // tile.itemsize):
+            factor = simd.load_wide(tile, k) * formula.scale + formula.shift
+            power = simd.full_like(factor, 1)
+            for _ in range(formula.degree):
+                power = power * factor
+            simd.store(tile, k, power)
+    else:
+        for k in range(0, size, simd.NARROW_BYTES // tile.itemsize):
+            x = simd.load(tile, k) * formula.scale + formula.shift
+            decay = simd.exp2(simd.minimum(x, 0 - x) * (2 * _LOG2_E))
+            magnitude = (1 - decay) / (1 + decay)
+            simd.store(tile, k, simd.where(x < 0, 0 - magnitude, magnitude))
 
 
 @inlined
-def _map_and_sum(
-    formula: Formula,
-    tile: Floats,
-    weights: Floats,
-    start: int,
-    depth: int,
-    sums: Floats,
-    corner: int,
+def _add_sums(
+    tile: Floats, exponent: float, weights: Floats, start: int, depth: int, sums: Floats, at: int
 ) -> None:
-    """Two weight vectors at a time. Most calls have no more, and never store the mapped values."""
+    """Two weight vectors at a time. Given an `exponent`, it sums 2 to the tile times that."""
     lanes = simd.WIDE_BYTES // tile.itemsize
     for c in range(0, len(weights), 2):
         one, other = weights[c, start:], weights[min(c + 1, len(weights) - 1), start:]
@@ -266,14 +269,12 @@ def _map_and_sum(
             a = b = simd.full_like(simd.load_band(tile, 0), 0)
             for j in range(depth):
                 value = simd.load_band(tile, j * lanes + lane)
-                if c == 0:
-                    value = _mapped(value, formula)
-                    if len(weights) > 2:
-                        simd.store(tile, j * lanes + lane, value)
+                if exponent:
+                    value = simd.exp2(value * exponent)
                 a, b = a + value * one[j], b + value * other[j]
-            simd.add_into(sums, corner + c * sums.shape[1] + lane, a)
+            simd.add_into(sums, at + c * sums.shape[1] + lane, a)
             if c + 1 < len(weights):
-                simd.add_into(sums, corner + (c + 1) * sums.shape[1] + lane, b)
+                simd.add_into(sums, at + (c + 1) * sums.shape[1] + lane, b)
 
 
 @inlined
@@ -328,15 +329,20 @@ def evaluate(
     formula, rows, points = Formula(*formula_fields), Packed(*row_fields), Packed(*point_fields)
     panel, tile, offsets, scratch, line_of = space
     lanes = len(offsets)
+    # Values that are summed only once need never be stored.
+    exponent = formula.scale * _LOG2_E if formula.map == EXP and 0 < len(weights) <= 2 else 0.0
     for top in range(0, len(row_ids), lanes):
         ids = row_ids[top : top + lanes]
         for lane in range(len(ids)):
             offsets[lane] = rows.offsets[ids[lane]]
+        ahead = top + lanes
         lines = 0 if dots.size else _pack(rows, ids, panel, line_of, offsets)
         for segment in range(len(segments) - 1):
             for start in range(segments[segment], segments[segment + 1], DEPTH):
                 depth = min(DEPTH, segments[segment + 1] - start)
                 chosen = point_ids[start : start + depth]
+                _prefetch(rows, row_ids[ahead : min(ahead + 8, top + 2 * lanes)])
+                ahead += 8
                 if dots.size:
                     for j in range(depth):
                         dot = simd.load_wide(dots, (start + j) * len(row_ids) + top)
@@ -346,12 +352,12 @@ def evaluate(
                     _fill_base(
                         formula, tile, panel, line_of, offsets, scratch, lines, points, chosen
                     )
-                if block.size:
+                if not exponent:
                     apply_map(tile, depth * lanes, formula)
+                if block.size:
                     _store(tile, depth, len(ids), block, start, first + top)
-                else:
-                    corner = segment * len(weights) * sums.shape[1] + first + top
-                    _map_and_sum(formula, tile, weights, start, depth, sums, corner)
+                at = segment * len(weights) * sums.shape[1] + first + top
+                _add_sums(tile, exponent, weights, start, depth, sums, at)
         if not rows.dense:
             for row in ids:
                 for k in range(rows.starts[row], rows.starts[row + 1]):

@@ -63,7 +63,7 @@ class _Host(Device):
         return array
 
     def take(self, array: Array, places: Indices) -> Array:
-        return array[places]
+        return array.take(places, axis=0)
 
     def put(self, array: Array, places: Indices, values: Any) -> None:
         array[places] = values

@@ -145,7 +145,7 @@ def prefetch(_: Any, array: Any, offset: Any) -> Any:
         kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, number, number, number])
         function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
         builder.call(
-            function, [builder.bitcast(address, cgutils.voidptr_t), *map(number, (0, 2, 1))]
+            function, [builder.bitcast(address, cgutils.voidptr_t), *map(number, (0, 3, 1))]
         )
 
     return types.void(array, offset), emit

@@ -158,7 +158,7 @@ class Decomposition:
         if not (block and block.values.dtype == precision and np.array_equal(rows, block.rows)):
             largest = min(len(self.shard.beta), LARGEST)
             space = self.relay.scratch.square(len(rows), precision, largest)
-            block = self.block = Block.of(self.gram, rows, space, self.picker.moved_share)
+            block = self.block = Block.of(self.gram, rows, space)
             self.work += space.size * self.gram.entry_work
         return block
 

@@ -40,7 +40,6 @@ class Picker:
         self._was_kept = np.zeros(variables, bool)
         self._spread = False
         self._moves = 0
-        self.moved_share = 0.0  # Of the last set.
         self._success = [
             1.0,
             0.45,
@@ -103,7 +102,7 @@ class Picker:
         new, old, moved, fresh, fresh_moved = _tally(
             chosen.variables, chosen.real, box, before, self.kept, self._was_kept, free
         )
-        self._moves, self.moved_share = self._moves + moved, moved / len(chosen.variables)
+        self._moves += moved
         # The newest come first, so that a long queue of free variables takes turns.
         self.kept = np.concatenate([free[0, :new], free[1, :old]])
         self._success[self._spread] = fresh_moved / max(1, fresh)

@@ -14,8 +14,7 @@ from mercer.runtime.threads import thread_budget
 from mercer.solver.problem import Problem
 from mercer.solver.smo import DIAGONAL, descend
 
-# A line made alone costs over twice as much as one made with the others.
-_WORTH_FILLING = 0.45
+_MOST_LAZY_THREADS = 2
 
 
 @dataclass(frozen=True)
@@ -75,11 +74,13 @@ class Block:
     panels: Panels | None
 
     @classmethod
-    def of(cls, gram: Gram, rows: Indices, space: Floats, needed: float) -> "Block":
-        """SMO is expected to read the share `needed` of the lines. Their values are the same."""
-        panels = gram.panels(rows, space.dtype.type) if thread_budget() == 1 else None
+    def of(cls, gram: Gram, rows: Indices, space: Floats) -> "Block":
+        """SMO leaves most lines unread, but more threads share a whole block. The values agree."""
+        panels = (
+            gram.panels(rows, space.dtype.type) if thread_budget() <= _MOST_LAZY_THREADS else None
+        )
         line_of = np.arange(len(rows) + 1)
-        if panels and needed < _WORTH_FILLING:
+        if panels:
             line_of[:-1], line_of[-1] = -1, 0
         else:
             gram.fill(space, rows, rows)
