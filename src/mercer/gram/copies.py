@@ -28,9 +28,11 @@ def _look_up(
         start = data.starts[rows[i]]
         length = data.starts[rows[i] + 1] - start
         code = tags[i]
-        for k in range(start, start + length):
-            column = np.uint64(0) if data.dense else np.uint64(data.columns[k])
-            code = ((code >> np.uint64(29)) ^ code ^ data.values[k] ^ column) * _MIX
+        for k in range(length):  # A sum, so that no term waits for the one before.
+            column = np.uint64(k) if data.dense else np.uint64(data.columns[np.uintp(start + k)])
+            term = data.values[np.uintp(start + k)] + column * _MIX
+            term = (term ^ (term >> np.uint64(32))) * _MIX
+            code += term ^ (term >> np.uint64(29))
         slot = np.intp((((code >> np.uint64(32)) ^ code) * _MIX) >> np.uint64(32)) & last
         while table[slot] >= 0:
             other = rows[table[slot]]

@@ -95,8 +95,7 @@ def _map_lines(
         source = base[lines[j]]
         for start in range(0, len(columns), len(piece)):
             chosen = columns[start : start + len(piece)]
-            for i in range(len(chosen)):
-                piece[i] = source[np.uintp(chosen[i])]
+            gather.take_line(source, chosen, 1.0, piece[: len(chosen)])
             apply_map(piece, len(chosen), Formula(*formula_fields))
             if block.size:
                 target = block[j, start:]

@@ -3,19 +3,23 @@
 import numpy as np
 
 from mercer.runtime.arrays import Floats, Indices
-from mercer.runtime.jit import compiled
+from mercer.runtime.jit import compiled, helper
 from mercer.runtime.threads import run_all, spans, task_size
 
 ENTRY_WORK = 0.7
 _LINES_AT_ONCE = 4
 
 
+@helper
+def take_line(source: Floats, columns: Indices, factor: float, line: Floats) -> None:
+    for i in range(len(line)):
+        line[i] = factor * source[np.uintp(columns[i])]
+
+
 @compiled
 def _copy(matrix: Floats, lines: Indices, columns: Indices, block: Floats, places: Indices) -> None:
     for j in range(len(lines)):
-        source, target = matrix[lines[j]], block[places[j]]
-        for i in range(len(columns)):
-            target[i] = source[np.uintp(columns[i])]
+        take_line(matrix[lines[j]], columns, 1.0, block[places[j]])
 
 
 @compiled

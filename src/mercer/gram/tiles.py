@@ -60,7 +60,8 @@ def panel_rows(precision: Precision) -> int:
 
 @helper
 def _transpose(values: Floats, width: int, ids: Indices, panel: Floats) -> None:
-    lanes, side = simd.WIDE_BYTES // panel.itemsize, simd.SQUARE
+    simd.as_written()
+    lanes, side = simd.lanes(panel, simd.WIDE_BYTES), simd.SQUARE
     in_squares = len(ids) // side * side if width >= side else 0
     for lane in range(0, in_squares, side):
         for left in range(0, width, side):
@@ -71,10 +72,10 @@ def _transpose(values: Floats, width: int, ids: Indices, panel: Floats) -> None:
             panel[np.uintp(column * lanes + lane)] = values[np.uintp(ids[lane] * width + column)]
 
 
-@inlined
+@helper
 def _prefetch(rows: Packed, ids: Indices) -> None:
     """The start of each row, since scattered rows come late from memory."""
-    line = simd.NARROW_BYTES // rows.values.itemsize
+    line = simd.lanes(rows.values, simd.NARROW_BYTES)
     for row in ids:
         start = row * rows.width if rows.dense else rows.starts[row]
         for k in range(0, min(rows.longest + line, 8 * line), line):
@@ -84,7 +85,8 @@ def _prefetch(rows: Packed, ids: Indices) -> None:
 @compiled
 def _pack_all(fields: tuple[Any, ...], ids: Indices, panels: Floats) -> None:
     """Here sparse rows get a line for every column too."""
-    rows, lanes = Packed(*fields), simd.WIDE_BYTES // panels.itemsize
+    simd.as_written()
+    rows, lanes = Packed(*fields), simd.lanes(panels, simd.WIDE_BYTES)
     for p in range(len(panels)):
         panel, own = panels[p], ids[p * lanes : (p + 1) * lanes]
         if rows.dense:
@@ -103,7 +105,7 @@ def _pack(rows: Packed, ids: Indices, panel: Floats, line_of: Indices, offsets: 
 
     Sparse rows get a line only for the columns that they use. The rest share line 0, all zeros.
     """
-    lanes = simd.WIDE_BYTES // panel.itemsize
+    lanes = simd.lanes(panel, simd.WIDE_BYTES)
     if rows.dense:
         _transpose(rows.values, rows.width, ids, panel)
         return rows.width
@@ -124,13 +126,13 @@ def _pack(rows: Packed, ids: Indices, panel: Floats, line_of: Indices, offsets: 
 def _fill_dots(
     tile: Floats, panel: Floats, line_of: Indices, offsets: Floats, points: Packed, ids: Indices
 ) -> None:
-    lanes, width = simd.WIDE_BYTES // tile.itemsize, np.uintp(points.width)
+    lanes, width = simd.lanes(tile, simd.WIDE_BYTES), np.uintp(points.width)
     values, columns, starts = points.values, points.columns, points.starts
     in_fours = len(ids) // 4 * 4 if points.dense else 0
     for j in range(0, in_fours, 4):  # Each load of the panel serves four points.
         p, q = np.uintp(ids[np.uintp(j)]), np.uintp(ids[np.uintp(j + 1)])
         r, s = np.uintp(ids[np.uintp(j + 2)]), np.uintp(ids[np.uintp(j + 3)])
-        for lane in range(0, lanes, simd.BAND_BYTES // tile.itemsize):
+        for lane in range(0, lanes, simd.lanes(tile, simd.BAND_BYTES)):
             own = simd.load_band(offsets, lane)
             a, b = own + points.offsets[p], own + points.offsets[q]
             c, d = own + points.offsets[r], own + points.offsets[s]
@@ -143,7 +145,7 @@ def _fill_dots(
             simd.store(tile, (j + 2) * lanes + lane, c)
             simd.store(tile, (j + 3) * lanes + lane, d)
     for j in range(in_fours, len(ids)):
-        point = np.uintp(ids[j])
+        point = np.uintp(ids[np.uintp(j)])
         start = starts[point]
         total = simd.load_wide(offsets, 0) + points.offsets[point]
         if points.dense:
@@ -177,7 +179,7 @@ def _fill_distances(
     ids: Indices,
 ) -> None:
     """`scratch` has one zero for each of the panel's lines, and takes each sparse point in turn."""
-    lanes = simd.WIDE_BYTES // tile.itemsize
+    lanes = simd.lanes(tile, simd.WIDE_BYTES)
     for j in range(len(ids)):
         start, stop = points.starts[ids[j]], points.starts[ids[j] + 1]
         total = simd.full_like(simd.load_wide(panel, 0), 0)
@@ -201,7 +203,7 @@ def _fill_distances(
 @helper
 def _fill_matches(longest: int, tile: Floats, panel: Floats, points: Packed, ids: Indices) -> None:
     """Sums `Formula.run_score` over the positions of dense rows."""
-    lanes, half = simd.WIDE_BYTES // tile.itemsize, simd.NARROW_BYTES // tile.itemsize
+    lanes, half = simd.lanes(tile, simd.WIDE_BYTES), simd.lanes(tile, simd.NARROW_BYTES)
     for j in range(len(ids)):
         start = points.starts[ids[j]]
         for lane in range(0, lanes, half):  # Narrow vectors, since each needs two registers.
@@ -229,6 +231,7 @@ def _fill_base(
     ids: Indices,
 ) -> None:
     """Dot products come without `scratch`, so that a fit with them compiles no other base."""
+    simd.as_written()
     if scratch is None:
         _fill_dots(tile, panel, line_of, offsets, points, ids)
     elif formula.base == MATCHES:
@@ -240,32 +243,32 @@ def _fill_base(
 @helper
 def apply_map(tile: Floats, size: int, formula: Formula) -> None:
     if formula.map == EXP:
-        for k in range(0, size, simd.BAND_BYTES // tile.itemsize):
+        for k in range(0, size, simd.lanes(tile, simd.BAND_BYTES)):
             simd.store(tile, k, simd.exp2(simd.load_band(tile, k) * (formula.scale * _LOG2_E)))
     elif formula.map == POWER:
-        for k in range(0, size, simd.WIDE_BYTES // tile.itemsize):
+        for k in range(0, size, simd.lanes(tile, simd.WIDE_BYTES)):
             factor = simd.load_wide(tile, k) * formula.scale + formula.shift
             power = simd.full_like(factor, 1)
             for _ in range(formula.degree):
                 power = power * factor
             simd.store(tile, k, power)
     else:
-        for k in range(0, size, simd.NARROW_BYTES // tile.itemsize):
+        for k in range(0, size, simd.lanes(tile, simd.NARROW_BYTES)):
             x = simd.load(tile, k) * formula.scale + formula.shift
             decay = simd.exp2(simd.minimum(x, 0 - x) * (2 * _LOG2_E))
             magnitude = (1 - decay) / (1 + decay)
             simd.store(tile, k, simd.where(x < 0, 0 - magnitude, magnitude))
 
 
-@inlined
+@helper
 def _add_sums(
     tile: Floats, exponent: float, weights: Floats, start: int, depth: int, sums: Floats, at: int
 ) -> None:
     """Two weight vectors at a time. Given an `exponent`, it sums 2 to the tile times that."""
-    lanes = simd.WIDE_BYTES // tile.itemsize
+    lanes = simd.lanes(tile, simd.WIDE_BYTES)
     for c in range(0, len(weights), 2):
         one, other = weights[c, start:], weights[min(c + 1, len(weights) - 1), start:]
-        for lane in range(0, lanes, simd.BAND_BYTES // tile.itemsize):
+        for lane in range(0, lanes, simd.lanes(tile, simd.BAND_BYTES)):
             a = b = simd.full_like(simd.load_band(tile, 0), 0)
             for j in range(depth):
                 value = simd.load_band(tile, j * lanes + lane)
@@ -277,15 +280,15 @@ def _add_sums(
                 simd.add_into(sums, at + (c + 1) * sums.shape[1] + lane, b)
 
 
-@inlined
+@helper
 def _store(tile: Floats, depth: int, count: int, block: Floats, top: int, left: int) -> None:
-    lanes = simd.WIDE_BYTES // tile.itemsize
+    lanes = simd.lanes(tile, simd.WIDE_BYTES)
     for j in range(depth):
         if count == lanes:
             corner = (top + j) * block.shape[1] + left
             simd.store(block, corner, simd.load_wide(tile, j * lanes))
             # The next tile's lines lie too far apart for the processor to foresee them.
-            for lane in range(0, lanes, simd.NARROW_BYTES // tile.itemsize):
+            for lane in range(0, lanes, simd.lanes(tile, simd.NARROW_BYTES)):
                 simd.prefetch(block, corner + DEPTH * block.shape[1] + lane)
         else:
             for lane in range(count):
@@ -295,11 +298,16 @@ def _store(tile: Floats, depth: int, count: int, block: Floats, top: int, left: 
 @helper
 def fill_line(panels: Panels, variable: int, line: Floats) -> None:
     """One line of the variables' kernel matrix. It must have whole panels."""
+    simd.as_written()
     (formula_fields, fields, ids, transposed, offsets, scratch, line_of), places = panels
-    rows, point, lanes = Packed(*fields), ids[places[variable] :][:1], offsets.shape[1]
+    rows, point, lanes = (
+        Packed(*fields),
+        ids[places[variable] :][:1],
+        simd.lanes(line, simd.WIDE_BYTES),
+    )
     formula = Formula(*formula_fields)
     for start in range(0, len(line), lanes):
-        k, tile = places[start] // lanes, line[start:]
+        k, tile = np.uintp(places[np.uintp(start)] // lanes), line[start:]
         _fill_base(formula, tile, transposed[k], line_of, offsets[k], scratch, 0, rows, point)
     apply_map(line, len(line), formula)
 
@@ -328,7 +336,7 @@ def evaluate(
     """
     formula, rows, points = Formula(*formula_fields), Packed(*row_fields), Packed(*point_fields)
     panel, tile, offsets, scratch, line_of = space
-    lanes = len(offsets)
+    lanes = simd.lanes(tile, simd.WIDE_BYTES)
     # Values that are summed only once need never be stored.
     exponent = formula.scale * _LOG2_E if formula.map == EXP and 0 < len(weights) <= 2 else 0.0
     for top in range(0, len(row_ids), lanes):

@@ -42,6 +42,12 @@ def dot(left: Any, right: Any) -> float:
     return total
 
 
+@helper
+def add_multiple(total: Any, factor: float, line: Any) -> None:
+    for k in range(len(total)):
+        total[k] += factor * line[k]
+
+
 def shared(function: Function) -> Function:
     """A plain function of numbers that compiled code may call too."""
     return cast(Function, register_jitable(**_OPTIONS)(function))

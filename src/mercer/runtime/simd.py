@@ -4,12 +4,15 @@ LLVM's own vectoriser handles innermost loops only, so it can neither hold a til
 registers nor track an arg-max. These vectors are LLVM's portable ones: it splits them over
 whatever registers the processor has. They take `+ - * / < >`, with a scalar on either side.
 
+LLVM leaves the loops of a function that uses them as they are written.
+
 Offsets count elements from the start of a C-contiguous array, and are not checked.
 """
 
 import math
 import operator
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from llvmlite import ir
@@ -60,7 +63,13 @@ def _spread(context: Any, builder: Any, value: Any, kind: Any, vector: Vector) -
     return builder.shuffle_vector(first, blank, ir.VectorType(ir.IntType(32), vector.count)(None))
 
 
+def _leave_loops_alone(builder: Any) -> None:
+    """Unrolling vector code spills its registers, and doubles the time to compile it."""
+    builder.function.attributes.add("optsize")
+
+
 def _address(context: Any, builder: Any, signature: Any, args: Any, vector: Vector) -> Any:
+    _leave_loops_alone(builder)
     data = context.make_array(signature.args[0])(context, builder, args[0]).data
     offset = context.cast(builder, args[1], signature.args[1], types.intp)
     return builder.bitcast(builder.gep(data, [offset]), context.get_value_type(vector).as_pointer())
@@ -81,6 +90,16 @@ def _loader(size: int) -> Any:
 load = _loader(NARROW_BYTES)
 load_wide = _loader(WIDE_BYTES)
 load_band = _loader(BAND_BYTES)
+
+
+@_primitive
+def lanes(_: Any, array: Any, size: Any) -> Any:
+    """The array's elements in `size` bytes. Unlike `itemsize`, this is known when compiling."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.udiv(args[1], args[1].type(array.dtype.bitwidth // 8))
+
+    return types.intp(array, types.intp), emit
 
 
 @_primitive
@@ -113,15 +132,16 @@ def transpose(
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
         to, matrix, ids = (
-            context.make_array(signature.args[k])(context, builder, args[k]).data for k in (0, 3, 6)
+            context.make_array(signature.args[k])(context, builder, args[k]) for k in (0, 3, 6)
         )
         number, pointer = args[1].type, context.get_value_type(vector).as_pointer()
 
-        def line_at(data: Any, start: Any, step: Any, line: Any) -> Any:
+        def line_at(array: Any, start: Any, step: Any, line: Any) -> Any:
             place = builder.add(start, builder.mul(step, line))
-            return builder.bitcast(builder.gep(data, [place]), pointer)
+            return builder.bitcast(builder.gep(array.data, [place]), pointer)
 
-        chosen = [builder.load(builder.gep(ids, [number(k)])) for k in range(SQUARE)]
+        place_of = partial(cgutils.get_item_pointer, context, builder, rows, ids)
+        chosen = [builder.load(place_of([number(k)])) for k in range(SQUARE)]
         lines = [builder.load(line_at(matrix, args[4], args[5], row), align=1) for row in chosen]
         half, mask = SQUARE // 2, ir.VectorType(ir.IntType(32), SQUARE)
         zips = [mask([h + k // 2 + k % 2 * SQUARE for k in range(SQUARE)]) for h in (0, half)]
@@ -149,6 +169,16 @@ def prefetch(_: Any, array: Any, offset: Any) -> Any:
         )
 
     return types.void(array, offset), emit
+
+
+@_primitive
+def as_written(_: Any) -> Any:
+    """For a function that only calls vector code, which it may take in."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        _leave_loops_alone(builder)
+
+    return types.void(), emit
 
 
 @_primitive

@@ -11,7 +11,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from mercer.runtime.arrays import EPSILON, Floats, Mask
-from mercer.runtime.jit import compiled, dot, helper, shared
+from mercer.runtime.jit import add_multiple, compiled, dot, helper, shared
 from mercer.runtime.threads import check_cancelled
 
 MOST_VARIABLES = 2048
@@ -60,12 +60,6 @@ def newton(
     while constraints := _minimise(triangle.T, table, constraints):
         check_cancelled()
     return np.asarray(table[_MOVED])
-
-
-@helper
-def add_multiple(total: Floats, factor: float, line: Floats) -> None:
-    for k in range(len(total)):
-        total[k] += factor * line[k]
 
 
 @helper

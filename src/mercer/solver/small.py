@@ -8,16 +8,17 @@ import numpy as np
 
 from mercer.gram.base import Stored
 from mercer.gram.tiles import Panels
+from mercer.runtime import simd
 from mercer.runtime.arrays import Floats, Indices, Mask
-from mercer.runtime.jit import compiled, helper
+from mercer.runtime.jit import add_multiple, compiled, helper
 from mercer.runtime.memory import aligned_empty
 from mercer.runtime.threads import check_cancelled
 from mercer.solver.certificate import DUSTY, FALLS, LEVELS, RISES, Box, judge, middle, noise
 from mercer.solver.control import AIM, CLEAR_OF_NOISE, Control, goal_of
 from mercer.solver.interior import affordable_rank
-from mercer.solver.newton import add_multiple, newton, newton_work
+from mercer.solver.newton import newton, newton_work
 from mercer.solver.problem import unit_at
-from mercer.solver.smo import DIAGONAL, descend, start_of_line, work_of_step
+from mercer.solver.smo import DIAGONAL, descend, place_of_line, work_of_step
 
 # A pass of SMO gets this many steps a variable, or as long as Newton's method would take.
 _FEWEST_STEPS = 2
@@ -158,6 +159,7 @@ def _solve_each(
     start: int,
 ) -> int:
     """From problem `start` on. Returns where to go on: after a while, or where SMO creeps."""
+    simd.as_written()
     tol, polish, unit, most_steps = limits
     buffer, before, all_norms, line_of, edges = space
     done = 0.0
@@ -184,7 +186,7 @@ def _solve_each(
             for v in range(size):
                 if beta[v] != before[v]:
                     is_new = made[v] < 0
-                    line = block[start_of_line(block, made, panels, stored, v) // size]
+                    line = block[place_of_line(block, made, panels, stored, v)]
                     add_multiple(residual, before[v] - beta[v], line)
                     before[v] = beta[v]
                     # Memory is dear, and a start's variables at a bound may never move.

@@ -3,6 +3,7 @@
 import numpy as np
 
 from mercer.gram.base import Stored
+from mercer.gram.gather import take_line
 from mercer.gram.tiles import Panels, fill_line
 from mercer.runtime import simd
 from mercer.runtime.arrays import EPSILON, Floats, Indices
@@ -22,10 +23,11 @@ def mark(state: Floats, k: int, beta: Floats, lower: Floats, upper: Floats) -> N
 
 
 @helper
-def start_of_line(
+def place_of_line(
     block: Floats, line_of: Indices, panels: Panels | None, stored: Stored | None, k: int
 ) -> int:
     """The last entry of `line_of` counts the lines made."""
+    simd.as_written()
     if line_of[k] < 0:
         line_of[k] = line_of[-1]
         line_of[-1] += 1
@@ -34,10 +36,8 @@ def start_of_line(
             fill_line(panels, k, line)
         if stored is not None:
             matrix, rows, factor = stored
-            source = matrix[rows[k]]
-            for place in range(len(line)):
-                line[place] = factor * source[rows[place]]
-    return int(line_of[k] * block.shape[1])
+            take_line(matrix[rows[k]], rows, factor, line)
+    return int(line_of[k])
 
 
 @helper
@@ -58,11 +58,12 @@ def take_steps(
 ) -> int:
     """Raise β[i] and lower β[j], in each group by turns. Residuals are in multiples of `unit`."""
     size, groups = len(beta), len(edges) - 1
-    lanes = simd.NARROW_BYTES // block.itemsize
+    lanes = simd.lanes(block, simd.NARROW_BYTES)
     zeros = simd.full_like(simd.load(state, 0), 0)
-    steps = turn = settled = i = row_i = row_j = 0
+    steps = turn = settled = row_i = row_j = 0
+    i = edges[0]
     step = top = 0.0
-    start_of_line(block, line_of, panels, stored, edges[0])  # The first pass adds 0 times this.
+    place_of_line(block, line_of, panels, stored, i)  # The first pass adds 0 times this.
     while steps < most_steps and settled < groups:
         # Apply the last step, and find the largest residual that can rise.
         for group in range(groups):
@@ -79,8 +80,9 @@ def take_steps(
                 i = int(simd.largest(simd.where(best < top, zeros, place)))
 
         # Its partner is the one that would gain most, were there no bounds.
-        row_i = start_of_line(block, line_of, panels, stored, i)
-        own = block[row_i // size, i]  # Rounded as the rest of the line is, which `state`'s is not.
+        line_i = place_of_line(block, line_of, panels, stored, i)
+        # Rounded as the rest of the line is, which `state`'s is not.
+        row_i, own = line_i * size, block[line_i, i]
         flattest = rounding * abs(own) if own != 0 else 1e-30
         gap, best, place = zeros, zeros, zeros
         for k in range(edges[turn], edges[turn + 1], lanes):
@@ -97,8 +99,9 @@ def take_steps(
             continue
         j = int(simd.largest(simd.where(best < gain, zeros, place)))
 
-        row_j = start_of_line(block, line_of, panels, stored, j)
-        curvature = max(own + block[row_j // size, j] - 2.0 * block[row_i // size, j], flattest)
+        line_j = place_of_line(block, line_of, panels, stored, j)
+        row_j = line_j * size
+        curvature = max(own + block[line_j, j] - 2.0 * block[line_i, j], flattest)
         room_i, room_j = upper[i] - beta[i], beta[j] - lower[j]
         exact = unit * (top - state[RESIDUAL, j]) / curvature
         move = min(
@@ -132,6 +135,7 @@ def descend(
     most_steps: int,
 ) -> int:
     """`take_steps` from float64 residuals, with a `state` that has only its diagonal so far."""
+    simd.as_written()
     beta, lower, upper, edges = variables
     for group in range(len(edges) - 1):
         # Measured from the worst violator and in gaps, residuals keep their digits in float32.

@@ -9,9 +9,10 @@ from typing import TypeAlias
 
 import numpy as np
 
+from mercer.gram.gather import take_line
 from mercer.runtime import simd
 from mercer.runtime.arrays import EPSILON, Floats, Indices
-from mercer.runtime.jit import compiled, helper
+from mercer.runtime.jit import add_multiple, compiled, helper
 from mercer.runtime.memory import aligned_empty
 from mercer.runtime.threads import check_cancelled
 from mercer.solver.certificate import middle
@@ -113,6 +114,7 @@ def _walk(
     space: Space,
 ) -> tuple[int, bool]:
     """Returns the last cell that it worked on, and whether that is solved."""
+    simd.as_written()
     target, bounds, edges, places = parts
     matrix, sums, spent = whole, space[3], 0.0
     for cell in range(first, levels.size):
@@ -122,14 +124,16 @@ def _walk(
         if len(levels) > 1 and (cell == first or p == c == 0):
             size = edges[k + 1] - edges[k]
             matrix = buffer[: size * size].reshape(size, size)
-            _gather(whole, places[own], matrix)
+            for row in range(size):
+                take_line(whole[places[own][row]], places[own], 1.0, matrix[row])
         beta, before, bound = betas[p, c][own], betas[p, max(c - 1, 0)][own], bounds[p][own]
         rows = len(matrix)
         if c == 0 or cell == first:
             for row in range(rows):
                 sums[row] = 0
             for v in range(len(beta) if c else 0):
-                _add_line(sums, matrix, v % rows, before[v])
+                if before[v] != 0:
+                    add_multiple(sums[:rows], before[v], matrix[v % rows])
 
         support = bounded = 0
         for v in range(len(beta) if c else 0):
@@ -151,21 +155,6 @@ def _walk(
 
 
 @helper
-def _gather(matrix: Floats, places: Indices, part: Floats) -> None:
-    for i in range(len(places)):
-        source = matrix[places[i]]
-        for j in range(len(places)):
-            part[i, j] = source[np.uintp(places[j])]
-
-
-@helper
-def _add_line(sums: Floats, matrix: Floats, row: int, weight: float) -> None:
-    line = matrix[row]
-    for k in range(len(line) if weight != 0 else 0):
-        sums[k] += weight * line[k]
-
-
-@helper
 def _settle(
     matrix: Floats,
     target: Floats,
@@ -177,6 +166,7 @@ def _settle(
     space: Space,
 ) -> tuple[float, float]:
     """The level, or NaN if float64 does not certify β; and the work done."""
+    simd.as_written()
     rows, sums, steps, work, largest = len(matrix), space[3], 0, 0.0, 1e-300
     most_steps = min(most_steps, _STEPS_A_VARIABLE * len(beta) + 200)
     for row in range(rows):
@@ -218,6 +208,7 @@ def _round(
     space: Space,
 ) -> tuple[int, float]:
     """SMO in float32 on the clear violators, then all sums in float64. Gives steps and work."""
+    simd.as_written()
     buffer, state_buffer, own, sums, chosen, chosen_rows, line_of, edges = space
     rise, fall, goal, most_steps = limits
     rows, count, gap = len(matrix), 0, rise - fall
@@ -249,6 +240,7 @@ def _round(
         int(min(most_steps, _LONGEST_CALL / step_work)),
     )
     for k in range(count):
-        _add_line(sums, matrix, chosen_rows[k], moved[k] - beta[chosen[k]])
-        beta[chosen[k]] = moved[k]
+        if moved[k] != beta[chosen[k]]:
+            add_multiple(sums[:rows], moved[k] - beta[chosen[k]], matrix[chosen_rows[k]])
+            beta[chosen[k]] = moved[k]
     return taken, taken * step_work + line_of[size] * (size + rows) / 2 + 4 * len(beta)
