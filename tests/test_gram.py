@@ -6,7 +6,7 @@ import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
 
-from mercer.gram import sweep
+from mercer.gram import gather, sweep
 from mercer.gram.cached import CachedGram
 from mercer.gram.tiled import TiledGram
 from mercer.kernels import Gaussian, Polynomial, Sigmoid
@@ -118,3 +118,18 @@ def test_many_points_are_taken_in_strips(container):
     )
     sums, _ = TiledGram(Gaussian(0.02), container(X)).product(rows, points, weights, np.float64)
     assert np.allclose(sums, Gaussian(0.02)(X[rows], X[points]) @ weights, rtol=1e-10, atol=1e-10)
+
+
+def test_ids_may_be_strided():
+    X, ids = np.random.default_rng(0).normal(size=(300, 11)), np.arange(300)[::3]
+    block = TiledGram(Gaussian(0.1), X).block(ids, ids, np.float64)
+    assert_allclose(block, Gaussian(0.1)(X[ids]), atol=1e-13)
+
+
+@pytest.mark.parametrize("count", [0, 7, 500])
+def test_sums_over_a_stored_matrix(count):
+    random = np.random.default_rng(count)
+    matrix, weights = random.normal(size=(50, 600)), random.normal(size=(2, 13))
+    lines, columns = random.integers(50, size=13), random.integers(600, size=count)
+    expected = weights @ matrix[lines][:, columns]
+    assert_allclose(gather.sums(matrix, lines, columns, weights), expected, atol=1e-13)
