@@ -4,15 +4,16 @@ import math
 
 import numpy as np
 import pytest
+import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
 from reference import kkt_gap
-from toys import problem_for
+from toys import output, problem_for
 
-from mercer import SVC, SVR, NuSVC, NuSVR
+from mercer import SVC, SVR, NuSVC, NuSVR, OneClassSVM
 from mercer.estimators.formulations import CClassification, EpsilonRegression, stretched
 from mercer.gram.tiled import TiledGram
 from mercer.kernels import Gaussian
-from mercer.solver import picker
+from mercer.solver import picker, start
 from mercer.solver.control import Control
 from mercer.solver.decomposition import Relay
 from mercer.solver.newton import newton
@@ -36,19 +37,55 @@ def test_relayed_residuals_stay_within_their_bounds(regression):
     control, relay, fit = Control(), Relay(), None
     for C in 0.01, 0.3, 2, 50, 1:
         model = EpsilonRegression(C, 0.1) if regression else CClassification(C)
-        problem, start = model.problem(gram, y, weights), fit and stretched(fit[0], fit.C, C)
+        problem, guess = model.problem(gram, y, weights), fit and stretched(fit[0], fit.C, C)
         if fit:
-            beta = problem.feasible(np.tile(start, 1 + regression))
+            beta = problem.feasible(np.tile(guess, 1 + regression))
             shard = Shard(problem, gram, beta, np.float32, relay.shard)
             if C == 0.3:  # Nearly all of its variables are at their bound, and only stretched.
                 assert shard.work < 0.01 * gram.product_work(len(y), np.count_nonzero(beta))
             shard.restore()
             exact = problem.target - np.tile(K @ problem.by_row(beta), 1 + regression)
             assert (np.abs(shard.residuals(shard.active) - exact) <= shard._active.error).all()
-        fit = model.train(gram, y, weights, control, start, relay)
+        fit = model.train(gram, y, weights, control, guess, relay)
         cold = model.train(gram, y, weights, control)
-        assert fit.objective == pytest.approx(cold.objective, rel=1e-5)
+        # Not their own figures, which sum float32 residuals whose errors each stretch multiplies.
+        warm, plain = (
+            b @ (K @ b / 2 - y) + 0.1 * regression * np.abs(b).sum() for b in (fit[0], cold[0])
+        )
+        assert warm == pytest.approx(plain, rel=1e-6)
         assert_allclose(K @ fit[0] + fit.intercept, K @ cold[0] + cold.intercept, atol=0.02)
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize(
+    "model",
+    [SVC(), SVC(C=1e6), NuSVC(nu=0.3), SVR(), NuSVR(), OneClassSVM(nu=0.2)],
+    ids=repr,
+)
+def test_a_nearly_diagonal_kernel_starts_near_its_optimum(model, weighted, monkeypatch):
+    X, y = problem_for(type(model), 2500, features=20)
+    weights = np.linspace(0.2, 3, len(X)) if weighted else None
+    steps = np.sum(model.set_params(gamma=1).fit(X, y, sample_weight=weights).n_iter_)
+    assert kkt_gap(model, X, y, weights) <= model.tol
+    monkeypatch.setattr(start, "_MOST_COUPLING", 0)
+    assert steps < 0.5 * np.sum(model.fit(X, y, sample_weight=weights).n_iter_)
+
+
+@pytest.mark.parametrize("model", [SVC(C=np.inf), NuSVC(nu=1), NuSVR(nu=1), OneClassSVM(nu=1)])
+def test_a_diagonal_start_at_the_ends_of_the_parameters(model, monkeypatch):
+    X, y = problem_for(type(model), 2500, features=20)
+    values = output(model.set_params(gamma=1).fit(X, y), X)
+    monkeypatch.setattr(start, "_MOST_COUPLING", 0)
+    assert_allclose(values, output(model.fit(X, y), X), atol=2 * model.tol)
+
+
+@pytest.mark.parametrize("container", [np.asarray, sp.csr_matrix])
+@pytest.mark.parametrize("estimator", [SVC, NuSVR])
+def test_lines_on_demand_give_the_model_of_whole_blocks(estimator, container):
+    X, y = problem_for(estimator, 3000, features=12)
+    lazy, whole = (estimator(n_jobs=n).fit(container(X), y) for n in (1, 5))
+    assert_array_equal(lazy.support_, whole.support_)
+    assert_array_equal(output(lazy, container(X)), output(whole, container(X)))
 
 
 @pytest.mark.parametrize("groups", [1, 2])

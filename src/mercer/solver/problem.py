@@ -66,7 +66,8 @@ class Problem:
         if guess is None and not any(self.totals):
             return np.zeros(len(self.target))
         beta = np.zeros(len(self.target)) if guess is None else guess.clip(self.lower, self.upper)
-        for bound in self.lower, self.upper:  # A rescaled guess misses its bounds by a rounding.
+        # A rescaled guess misses its bounds by a rounding.
+        for bound in () if guess is None else (self.lower, self.upper):
             np.copyto(beta, bound, where=np.abs(beta - bound) <= 1e-12 * np.abs(bound))
         for group, total in zip(self.groups, self.totals, strict=True):
             part = beta[group]
@@ -75,14 +76,16 @@ class Problem:
             if abs(missing) <= dust:
                 continue
             bound = (self.upper if missing > 0 else self.lower)[group]
-            free = (part > self.lower[group]) & (part < self.upper[group])
-            # Scattered, because neighbouring rows are often alike.
-            order = ((part == 0) * 1.0 - free + np.arange(len(part)) * _GOLDEN % 1).argsort()
-            whole = np.searchsorted(np.abs(bound - part)[order].cumsum(), abs(missing), "right")
+            rank = np.arange(len(part)) * _GOLDEN % 1  # Neighbouring rows are often alike.
+            if guess is not None:
+                free = (part > self.lower[group]) & (part < self.upper[group])
+                rank += (part == 0) * 1.0 - free
+            order = rank.argsort()
+            whole = np.abs(bound - part)[order].cumsum().searchsorted(abs(missing), "right")
             part[order[:whole]] = bound[order[:whole]]
             missing = total - part.sum()
             if whole < len(part) and abs(missing) > dust:
                 last = order[whole]
                 fills = abs(bound[last] - part[last]) <= abs(missing) + dust
                 part[last] = bound[last] if fills else part[last] + missing
-        return beta.clip(self.lower, self.upper)
+        return beta if guess is None else beta.clip(self.lower, self.upper)

@@ -12,6 +12,7 @@ from mercer.solver.control import SMALL, Control, Outcome
 from mercer.solver.decomposition import Decomposition, Relay
 from mercer.solver.direct import MOST_DIRECT, solve_directly
 from mercer.solver.problem import Problem
+from mercer.solver.start import diagonal_optimum
 
 
 def solve(
@@ -52,6 +53,8 @@ def _solve_distinct(
 def _optimise(
     problem: Problem, gram: Gram, control: Control, guess: Floats | None, relay: Relay
 ) -> Solution:
+    if guess is None and len(problem.target) > MOST_DIRECT:
+        guess = diagonal_optimum(problem, gram)
     attempt = solve_directly(problem, gram, control, problem.feasible(guess))
     if isinstance(attempt, Solution):
         return attempt
