@@ -136,3 +136,9 @@ def test_the_classic_experiment():
         [0.952, 0.942, 0.97, 0.97], abs=7e-3
     )
     assert re.search(r"Verdict: a tie between linear.* and Gaussian", result.output)
+
+
+def test_a_contenders_bad_parameter_is_named():
+    X, y = make_circles(60, random_state=0)
+    with pytest.raises(ValueError, match="gamma"):
+        compare(X, y, {"listed": SVC(gamma=[1, 2])})

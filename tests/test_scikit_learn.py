@@ -13,6 +13,7 @@ import pytest
 import sklearn
 import sklearn.svm
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.ensemble import BaggingClassifier, BaggingRegressor
 from sklearn.model_selection import GridSearchCV
@@ -126,3 +127,12 @@ def test_a_stored_model_is_small_and_predicts_the_same(estimator, kernel, tmp_pa
     joblib.dump(model, tmp_path / "model")
     for copy in pickle.loads(pickle.dumps(model)), joblib.load(tmp_path / "model", mmap_mode="r"):
         assert_array_equal((copy.predict(X), output(copy, X)), expected)
+
+
+def test_a_subclass_has_its_own_parameters():
+    class Narrowed(SVC):
+        def __init__(self, width=2.0, *, C=1.0):
+            super().__init__(C=C)
+            self.width = width
+
+    assert clone(Narrowed(3.0)).get_params() == {"C": 1.0, "width": 3.0}

@@ -64,6 +64,12 @@ class BaseSVM(BaseEstimator, ABC):  # type: ignore[misc]
             if name != "self":
                 setattr(self, name, value)
 
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """As in scikit-learn, which reads the constructor's signature anew at each call."""
+        own = {name: getattr(self, name) for name in inputs.parameter_names(type(self))}
+        nested = deep and any(hasattr(value, "get_params") for value in own.values())
+        return dict(super().get_params()) if nested else own
+
     def set_params(self, **parameters: Any) -> Self:
         """As in scikit-learn. A kernel cannot change, so `kernel__name` replaces it."""
         nested = [name for name in parameters if name.startswith("kernel__")]
@@ -95,13 +101,12 @@ class BaseSVM(BaseEstimator, ABC):  # type: ignore[misc]
         return using_threads(self.n_jobs) if runs_threaded(kernel) else nullcontext()
 
     def _checked_rows(self, X: Any, kernel: Any, reset: bool) -> Any:
-        X = on_host(X)
-        if _kind(kernel) == "numbers":
+        if (kind := _kind(kernel)) == "numbers":
             return inputs.check_rows(self, X, reset, kernel == "precomputed")
         if reset:
             for left_over in "n_features_in_", "feature_names_in_":
                 self.__dict__.pop(left_over, None)
-        return as_kind(X, _kind(kernel))
+        return as_kind(X, kind)
 
     def _require_fitted(self) -> None:
         if not self.__sklearn_is_fitted__():
@@ -119,8 +124,8 @@ class BaseSVM(BaseEstimator, ABC):  # type: ignore[misc]
     def _new_rows(self, X: Any) -> tuple[Any, Machine]:
         """The checked rows, and the model on the device that they are to go to."""
         machine, device, X = self._machine, choose_device(self.device, X), on_host(X)
-        numbers = _kind(self.kernel_) == "numbers"
-        if numbers and sp.issparse(X) and not sp.issparse(self.support_vectors_):
+        sparse = not isinstance(X, np.ndarray) and sp.issparse(X)
+        if sparse and _kind(self.kernel_) == "numbers" and not sp.issparse(self.support_vectors_):
             raise ValueError(
                 f"Cannot use sparse input in {type(self).__name__} trained on dense data."
             )
@@ -155,7 +160,7 @@ class BaseSVM(BaseEstimator, ABC):  # type: ignore[misc]
     def _training_rows(self, X: Any, device: Device) -> Iterator[Any]:
         """The checked rows. Those of a Dask collection stay on the cluster, if there is one."""
         if not is_lazy(X) or (client := active_client()) is None:
-            yield self._checked_rows(X, self.kernel, reset=True)
+            yield self._checked_rows(on_host(X), self.kernel, reset=True)
             return
         if device is not HOST or self.kernel == "precomputed" or _kind(self.kernel) != "numbers":
             raise ValueError(

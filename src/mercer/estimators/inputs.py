@@ -79,6 +79,12 @@ RULES: dict[str, Rule] = {
 
 
 @cache
+def parameter_names(kind: type) -> list[str]:
+    given = inspect.signature(kind).parameters.values()
+    return sorted(own.name for own in given if own.kind is not own.VAR_KEYWORD)
+
+
+@cache
 def _sound_defaults(kind: Any) -> dict[str, Any]:
     """These need no check at each fit."""
     defaults = {name: own.default for name, own in inspect.signature(kind).parameters.items()}

@@ -14,7 +14,7 @@ from mercer.estimators.machine import Machine
 from mercer.gram.base import Source
 from mercer.gram.build import device_gram, gram_of, require_device_kernel, runs_threaded
 from mercer.gram.given import StoredGram
-from mercer.gram.validity import proves_indefinite, require_symmetric
+from mercer.gram.validity import SAMPLE_ROWS, proves_indefinite, require_symmetric
 from mercer.kernels.algebra import Kernel
 from mercer.kernels.rows import take_rows
 from mercer.kernels.standard import Linear
@@ -101,7 +101,8 @@ class Training:
 
     def proves_indefinite(self, support: Support) -> bool:
         """Negative curvature draws the solver, so it shows best among the support vectors."""
-        return self._indefinite or proves_indefinite(self.gram, support.rows)
+        sampled = len(self.gram) > SAMPLE_ROWS
+        return self._indefinite or (sampled and proves_indefinite(self.gram, support.rows))
 
 
 def solve_all(

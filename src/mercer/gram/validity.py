@@ -9,7 +9,7 @@ from mercer.runtime.arrays import Floats, Indices
 from mercer.runtime.jit import compiled
 from mercer.runtime.threads import map_all, spans, using_threads
 
-_SAMPLE_ROWS = _STRIP = 256
+SAMPLE_ROWS = _STRIP = 256
 _TILE = 32
 
 
@@ -41,7 +41,8 @@ def proves_indefinite(gram: Gram, rows: Indices) -> bool:
     """Whether a sample of the rows shows negative curvature along some change with Σβ fixed."""
     if gram.definite or not len(rows):
         return False
-    rows = rows[:: -(-len(rows) // _SAMPLE_ROWS)]
+    step = -(-len(rows) // SAMPLE_ROWS)
+    rows = rows[::step].copy()  # A strided array would be compiled for anew.
     block = gram.block(rows, rows, np.float64)
     require_symmetric(block)
     size = np.abs(block).max()

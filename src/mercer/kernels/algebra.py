@@ -155,7 +155,9 @@ class Composite(Kernel):
         return 0.5 + sum(part.complexity for part in self.parts.values())
 
     def resolved(self, X: Any, weights: Floats, names: Sequence[Any] | None) -> Kernel:
-        return self.replace(**{n: k.resolved(X, weights, names) for n, k in self.parts.items()})
+        parts = {name: part.resolved(X, weights, names) for name, part in self.parts.items()}
+        same = all(part is vars(self)[name] for name, part in parts.items())
+        return self if same else self.replace(**parts)
 
     def leaves(self) -> Iterator[Kernel]:
         for part in self.parts.values():

@@ -4,7 +4,8 @@ import math
 from abc import abstractmethod
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import lru_cache
 from itertools import combinations_with_replacement
 from typing import Any, ClassVar, Self
 
@@ -73,7 +74,9 @@ class Elementwise(Kernel):
         if gamma == "auto":
             return self.replace(gamma=1 / X.shape[1])
         by_l1 = isinstance(self, Laplacian | ChiSquared)
-        return self.replace(gamma=(scale.by_deviation if by_l1 else scale.by_variance)(X, weights))
+        measure = scale.by_deviation if by_l1 else scale.by_variance
+        found: dict[str, Any] = {"gamma": measure(X, weights)}
+        return replace(self, **found)
 
 
 @dataclass(frozen=True)
@@ -215,6 +218,7 @@ TEXTBOOK: dict[str, Kernel] = {
 }
 
 
+@lru_cache(typed=True)  # Making and checking one takes a tenth of a small fit.
 def from_name(
     name: str,
     degree: int = 3,

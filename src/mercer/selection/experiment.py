@@ -198,6 +198,7 @@ def _contenders(kernels: Any, X: Any, tuner: TunedSVM, raw: bool) -> list[_Conte
         model = entry if isinstance(entry, BaseSVM) else clone(tuner).set_params(kernel=entry)
         if is_classifier(model) != is_classifier(tuner) or model.kernel == "precomputed":
             raise ValueError(f"{name} cannot be compared: it is for another task, or precomputed.")
+        inputs.check_parameters(model)
         kernel = model.given_kernel()
         # A data frame stays one, so that a kernel can name its columns.
         keep = raw or (kernel.takes == "numbers" and column_names(X))
