@@ -25,6 +25,7 @@ Panels: TypeAlias = tuple[
 
 # Points in a tile. float32 sums go no deeper, which keeps their error bound small.
 DEPTH = 32
+_ROWS_AHEAD = 8  # Of the next panel, fetched during each tile.
 
 _LOG2_E = 1 / np.log(2)
 
@@ -158,14 +159,22 @@ def _fill_dots(
         simd.store(tile, j * lanes, total)
 
 
-@helper
-def _distance_term(base: int, x: Any, z: float) -> Any:
-    gap = x - z
+@inlined
+def _add_distance(base: int, total: Any, panel: Floats, point: Floats, first: int) -> Any:
+    """A loop for each base, since a branch inside would push the sums out of their registers."""
+    lanes, columns = simd.lanes(panel, simd.WIDE_BYTES), range(first, len(point))
     if base == SQUARED_DISTANCE:
-        return gap * gap
-    if base == L1_DISTANCE:
-        return simd.maximum(gap, z - x)
-    return gap * simd.where(x + z > 0, gap / (x + z), 0)
+        for k in columns:
+            gap = point[np.uintp(k)] - simd.load_wide(panel, k * lanes)
+            total = total + gap * gap
+    elif base == L1_DISTANCE:
+        for k in columns:
+            total = total + simd.magnitude(point[np.uintp(k)] - simd.load_wide(panel, k * lanes))
+    else:
+        for k in columns:
+            x, z = simd.load_wide(panel, k * lanes), point[np.uintp(k)]
+            total = total + (z - x) * simd.where(x + z > 0, (z - x) / (x + z), 0)
+    return total
 
 
 @helper
@@ -191,13 +200,9 @@ def _fill_distances(
                 if line == 0:
                     total = total + (value * value if base == SQUARED_DISTANCE else abs(value))
             point, first = scratch, 1
-        for k in range(first, len(point)):
-            total = total + _distance_term(
-                base, simd.load_wide(panel, k * lanes), point[np.uintp(k)]
-            )
+        simd.store(tile, j * lanes, _add_distance(base, total, panel, point, first))
         for k in range(0 if points.dense else start, 0 if points.dense else stop):
             scratch[line_of[points.columns[k]]] = 0
-        simd.store(tile, j * lanes, total)
 
 
 @helper
@@ -243,8 +248,8 @@ def _fill_base(
 @helper
 def apply_map(tile: Floats, size: int, formula: Formula) -> None:
     if formula.map == EXP:
-        for k in range(0, size, simd.lanes(tile, simd.BAND_BYTES)):
-            simd.store(tile, k, simd.exp2(simd.load_band(tile, k) * (formula.scale * _LOG2_E)))
+        for k in range(0, size, simd.lanes(tile, simd.QUAD_BYTES)):
+            simd.store(tile, k, simd.exp2(simd.load_quad(tile, k) * (formula.scale * _LOG2_E)))
     elif formula.map == POWER:
         for k in range(0, size, simd.lanes(tile, simd.WIDE_BYTES)):
             factor = simd.load_wide(tile, k) * formula.scale + formula.shift
@@ -255,7 +260,7 @@ def apply_map(tile: Floats, size: int, formula: Formula) -> None:
     else:
         for k in range(0, size, simd.lanes(tile, simd.NARROW_BYTES)):
             x = simd.load(tile, k) * formula.scale + formula.shift
-            decay = simd.exp2(simd.minimum(x, 0 - x) * (2 * _LOG2_E))
+            decay = simd.exp2(simd.magnitude(x) * (-2 * _LOG2_E))
             magnitude = (1 - decay) / (1 + decay)
             simd.store(tile, k, simd.where(x < 0, 0 - magnitude, magnitude))
 
@@ -268,10 +273,10 @@ def _add_sums(
     lanes = simd.lanes(tile, simd.WIDE_BYTES)
     for c in range(0, len(weights), 2):
         one, other = weights[c, start:], weights[min(c + 1, len(weights) - 1), start:]
-        for lane in range(0, lanes, simd.lanes(tile, simd.BAND_BYTES)):
-            a = b = simd.full_like(simd.load_band(tile, 0), 0)
+        for lane in range(0, lanes, simd.lanes(tile, simd.QUAD_BYTES)):
+            a = b = simd.full_like(simd.load_quad(tile, 0), 0)
             for j in range(depth):
-                value = simd.load_band(tile, j * lanes + lane)
+                value = simd.load_quad(tile, j * lanes + lane)
                 if exponent:
                     value = simd.exp2(value * exponent)
                 a, b = a + value * one[j], b + value * other[j]
@@ -349,8 +354,8 @@ def evaluate(
             for start in range(segments[segment], segments[segment + 1], DEPTH):
                 depth = min(DEPTH, segments[segment + 1] - start)
                 chosen = point_ids[start : start + depth]
-                _prefetch(rows, row_ids[ahead : min(ahead + 8, top + 2 * lanes)])
-                ahead += 8
+                _prefetch(rows, row_ids[ahead : min(ahead + _ROWS_AHEAD, top + 2 * lanes)])
+                ahead += _ROWS_AHEAD
                 if dots.size:
                     for j in range(depth):
                         dot = simd.load_wide(dots, (start + j) * len(row_ids) + top)

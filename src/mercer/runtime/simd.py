@@ -27,6 +27,7 @@ WIDE_BYTES = 256  # Eight AVX2 registers: enough sums in flight to hide a multip
 MANY_REGISTERS = "+avx512f" in (config.CPU_FEATURES or get_host_cpu_features())
 # Four vectors of this size fill half the registers.
 BAND_BYTES = WIDE_BYTES if MANY_REGISTERS else NARROW_BYTES
+QUAD_BYTES = 256 if MANY_REGISTERS else 128  # Four registers hide the latency of `exp2`.
 SQUARE = 8  # The side of what `transpose` moves.
 
 # By width in bits: the polynomial's degree, the mantissa's bits and the lowest exponent. The
@@ -90,6 +91,7 @@ def _loader(size: int) -> Any:
 load = _loader(NARROW_BYTES)
 load_wide = _loader(WIDE_BYTES)
 load_band = _loader(BAND_BYTES)
+load_quad = _loader(QUAD_BYTES)
 
 
 @_primitive
@@ -195,6 +197,16 @@ def where(_: Any, condition: Any, vector: Any, other: Any) -> Any:
         return builder.select(args[0], args[1], _spread(context, builder, args[2], other, vector))
 
     return vector(condition, vector, other), emit
+
+
+@_primitive
+def magnitude(_: Any, vector: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        kind = ir.FunctionType(args[0].type, [args[0].type])
+        name = f"llvm.fabs.v{vector.count}f{vector.dtype.bitwidth}"
+        return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), args)
+
+    return vector(vector), emit
 
 
 @_primitive
