@@ -7,7 +7,6 @@ from mercer.runtime.jit import compiled, helper
 from mercer.runtime.threads import run_all, spans, task_size
 
 ENTRY_WORK = 0.7
-_LINES_AT_ONCE = 4
 _WORTH_WHOLE = 0.1  # This share of a line's columns touches most of its memory.
 
 
@@ -24,7 +23,7 @@ def _copy(matrix: Floats, lines: Indices, columns: Indices, block: Floats, place
 
 
 @compiled
-def _add(
+def add_lines(
     matrix: Floats,
     lines: Indices,
     columns: Indices | None,
@@ -33,13 +32,17 @@ def _add(
     start: int,
     stop: int,
 ) -> None:
-    """Without `columns` it takes them all, a vector at a time."""
-    for j in range(0, len(lines), _LINES_AT_ONCE):
-        a, b = matrix[lines[j]], matrix[lines[j + 1]]
-        c, d = matrix[lines[j + 2]], matrix[lines[j + 3]]
+    """Add the weighted lines to `sums[:, start:stop]`. Without `columns` it takes them all.
+
+    Memory delivers four lines side by side half as fast again as one after another.
+    """
+    last = len(lines) - 1
+    for j in range(0, len(lines), 4):
+        p, q, r = min(j + 1, last), min(j + 2, last), min(j + 3, last)
+        a, b, c, d = matrix[lines[j]], matrix[lines[p]], matrix[lines[q]], matrix[lines[r]]
         for k in range(len(weights)):
-            wa, wb, wc, wd = weights[k, j], weights[k, j + 1], weights[k, j + 2], weights[k, j + 3]
-            total = sums[k]
+            w, total = weights[k], sums[k]
+            wa, wb, wc, wd = w[j], w[p] * (p > j), w[q] * (q > p), w[r] * (r > q)
             for i in range(np.uintp(start), np.uintp(stop)):
                 at = i if columns is None else np.uintp(columns[i])
                 total[i] += (wa * a[at] + wb * b[at]) + (wc * c[at] + wd * d[at])
@@ -55,15 +58,13 @@ def copy(matrix: Floats, lines: Indices, columns: Indices, block: Floats, places
 
 def sums(matrix: Floats, lines: Indices, columns: Indices, weights: Floats) -> Floats:
     """weights @ matrix[lines][:, columns], summed in float64."""
-    padding = -len(lines) % _LINES_AT_ONCE
-    lines = np.concatenate([lines, lines[:1].repeat(padding)])
-    weights = np.hstack([weights, np.zeros((len(weights), padding))])
+    weights = np.ascontiguousarray(weights, np.float64)
     whole = len(columns) > _WORTH_WHOLE * matrix.shape[1]
     chosen, count = (None, matrix.shape[1]) if whole else (columns, len(columns))
     result = np.zeros((len(weights), count))
     work = ENTRY_WORK * len(lines) * len(columns) / max(1, count)
     run_all(
-        lambda span: _add(matrix, lines, chosen, weights, result, span.start, span.stop),
+        lambda span: add_lines(matrix, lines, chosen, weights, result, span.start, span.stop),
         spans(count, task_size(count, work, 256)),
     )
     return result.take(columns, axis=1) if whole else result

@@ -9,7 +9,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from mercer.gram.gather import take_line
+from mercer.gram.gather import add_lines, take_line
 from mercer.runtime import simd
 from mercer.runtime.arrays import EPSILON, Floats, Indices
 from mercer.runtime.jit import add_multiple, compiled, helper
@@ -239,8 +239,10 @@ def _round(
         *(gap / largest, _ROUNDING, max(AIM * goal / gap, _ROUND)),
         int(min(most_steps, _LONGEST_CALL / step_work)),
     )
+    changed, changes = 0, own[1:2]  # The bounds are done with.
     for k in range(count):
-        if moved[k] != beta[chosen[k]]:
-            add_multiple(sums[:rows], moved[k] - beta[chosen[k]], matrix[chosen_rows[k]])
-            beta[chosen[k]] = moved[k]
+        chosen_rows[changed], changes[0, changed] = chosen_rows[k], moved[k] - beta[chosen[k]]
+        changed += moved[k] != beta[chosen[k]]
+        beta[chosen[k]] = moved[k]
+    add_lines(matrix, chosen_rows[:changed], None, changes, sums.reshape(1, -1), 0, rows)
     return taken, taken * step_work + line_of[size] * (size + rows) / 2 + 4 * len(beta)
