@@ -127,9 +127,10 @@ def spell(number: float) -> str:
 
 
 def spell_all(numbers: Any, form: str = "{}") -> Any:
-    """An array of texts. Each distinct number is spelt once."""
-    distinct, places = np.unique(numbers, return_inverse=True)
-    return np.array([form.format(spell(number)) for number in distinct.tolist()], object)[places]
+    """An array of ASCII texts. Each distinct number is spelt once."""
+    distinct = np.unique(numbers)
+    texts = np.array([form.format(spell(number)) for number in distinct.tolist()], bytes)
+    return texts.take(distinct.searchsorted(numbers))
 
 
 def format_rows(heads: Floats, X: Matrix) -> Iterator[bytes]:
@@ -137,10 +138,14 @@ def format_rows(heads: Floats, X: Matrix) -> Iterator[bytes]:
     size = max(1, X.shape[0] * 2**19 // (X.nnz + heads.size + 1))
     for start in range(0, X.shape[0], size):
         part = X[start : start + size]
-        words = np.column_stack([spell_all(part.indices, "{}:"), spell_all(part.data, "{} ")])
-        pairs, labels = words.ravel().tolist(), spell_all(heads[start : start + size], "{} ")
-        ends = pairwise((2 * part.indptr).tolist())
-        yield "".join(
-            "".join([*head, *pairs[a:b], "\n"])
-            for head, (a, b) in zip(labels.tolist(), ends, strict=True)
-        ).encode()
+        pairs = _side_by_side(spell_all(part.indices, "{}:"), spell_all(part.data, "{} "))
+        labels = _side_by_side(spell_all(heads[start : start + size], "{} "))
+        yield b"".join(
+            b"%b%b\n" % (head.tobytes(), pairs[a:b].tobytes())
+            for head, (a, b) in zip(labels, pairwise(part.indptr.tolist()), strict=True)
+        ).translate(None, b"\0")
+
+
+def _side_by_side(*texts: Any) -> Any:
+    """A line of bytes for each row of the texts, with NumPy's padding of zeros still in it."""
+    return np.hstack([(own[:, None] if own.ndim == 1 else own).view(np.uint8) for own in texts])

@@ -47,11 +47,12 @@ def predict_file(
         for X, y in read_batches(source):
             if by_class:
                 chances = model.probabilities(X)
-                predicted, form = model.labels[chances.argmax(axis=1)], " %g" * len(model.labels)
-                ends = np.array([form % tuple(row) for row in chances.tolist()], object)
-                lines = spell_all(predicted) + ends
+                predicted, form = model.labels[chances.argmax(axis=1)], b" %g" * len(model.labels)
+                lines = np.char.add(
+                    spell_all(predicted), [form % tuple(row) for row in chances.tolist()]
+                )
             else:
                 lines = spell_all(predicted := model.predict(X))
-            file.write("\n".join([*lines, ""]).encode())
+            file.write(b"\n".join([*lines.tolist(), b""]))
             results.append((y, predicted))
     return Scores.of(*map(np.concatenate, zip(*results, strict=True)))
