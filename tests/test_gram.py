@@ -7,9 +7,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
 
 from mercer.gram import gather, sweep
+from mercer.gram.build import gram_of
 from mercer.gram.cached import CachedGram
 from mercer.gram.tiled import TiledGram
-from mercer.kernels import Gaussian, Polynomial, Sigmoid
+from mercer.kernels import Gaussian, Laplacian, Linear, Polynomial, Sigmoid
 
 KERNELS = {
     "gaussian": lambda g: (Gaussian(g), lambda A, B: np.exp(-g * cdist(A, B, "sqeuclidean"))),
@@ -59,6 +60,38 @@ def test_the_float32_bound_holds(X, name, gamma, cached):
         floor = 1e-15 * np.abs(weights).sum()
         error = np.abs(values - formula(X, X[points]) @ weights)
         assert (error <= (1e4 * floor if bound is None else bound + floor)).all()
+
+
+@pytest.mark.parametrize(
+    "kernel",
+    [
+        Gaussian(3) * Polynomial(2),
+        Gaussian(30) + 1e-3 * Linear(),
+        1e9 * (Linear() + Linear()),
+        (Gaussian(1) + Laplacian(1).on([0, 1]) * Linear()) ** 7,
+    ],
+    ids=repr,
+)
+@pytest.mark.parametrize("cached", [False, True])
+def test_the_float32_bound_holds_for_composites(X, kernel, cached):
+    gram = gram_of(kernel, X)
+    gram = CachedGram(gram, lines=100) if cached else gram
+    for points in some(1, 3), some(400, 4):
+        weights, exact = 1e40 * np.cos(points), kernel(X, X[points])
+        values, bound = gram.product(np.arange(700), points, weights, gram.precision)
+        assert (np.abs(values - exact @ weights) <= bound).all()
+        assert bound.max() < 0.05 * np.abs(weights).sum() * gram.diagonal.max()
+
+
+@pytest.mark.parametrize(
+    "kernel",
+    [Gaussian(1) * Sigmoid(1), 1e40 * Gaussian(1), 1e-40 * Gaussian(1), Gaussian(1) ** 10**5],
+    ids=repr,
+)
+def test_composites_that_float32_does_not_suit(X, kernel):
+    gram, rows = gram_of(kernel, X), some(50, 1)
+    assert gram.precision is np.float64
+    assert gram.product(rows, rows, np.ones(50), np.float32)[1] is None
 
 
 @pytest.mark.parametrize("name", KERNELS)

@@ -9,6 +9,7 @@ from typing import Any, Protocol, TypeAlias
 import numpy as np
 
 from mercer.gram.factor import pivoted_cholesky
+from mercer.gram.gather import add_lines
 from mercer.gram.rounding import Rounding
 from mercer.gram.tiles import Panels
 from mercer.kernels.rows import count_rows, slice_rows
@@ -235,27 +236,34 @@ def strips(count: int, other_side: int) -> list[slice]:
 
 
 class BlockGram(Source):
-    """A Gram in float64 whose products go through blocks, a strip at a time."""
+    """A Gram whose products go through blocks, a strip at a time."""
 
-    precision = np.float64
+    precision: Precision = np.float64
 
     @abstractmethod
-    def values(self, rows: Indices, points: Indices) -> Floats:
-        """K[rows, points], where that is no more than a strip."""
+    def values(self, rows: Indices, points: Indices, precision: Precision) -> Floats:
+        """K[rows, points], where that is no more than a strip, in this precision or better."""
 
     def fill(self, block: Floats, rows: Indices, points: Indices) -> None:
+        precision = block.dtype.type if self.rounding else np.float64
+
         def fill_strip(span: slice) -> None:
-            block[span] = self.values(rows[span], points)
+            block[span] = self.values(rows[span], points, precision)
 
         run_all(fill_strip, strips(len(rows), len(points)))
 
     def product(
         self, rows: Indices, points: Indices, weights: Floats, precision: Precision
     ) -> tuple[Floats, Floats | None]:
-        sums = np.empty(len(rows))
+        sums, lines = np.zeros(len(rows)), np.arange(len(points))
+        rounding = self.rounding if precision is np.float32 else None
 
         def add_strip(span: slice) -> None:
-            sums[span] = weights @ self.values(points, rows[span])
+            if rounding:  # Summed in float64, or else the bound would grow with the points.
+                values, total = self.values(points, rows[span], np.float32), sums[None, span]
+                add_lines(values, lines, None, np.array([weights]), total, 0, total.size)
+            else:
+                sums[span] = weights @ self.values(points, rows[span], np.float64)
 
         run_all(add_strip, strips(len(rows), len(points)))
-        return sums, None
+        return sums, rounding.bound(rows, points, weights) if rounding else None

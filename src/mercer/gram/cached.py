@@ -63,12 +63,12 @@ class CachedGram(Gram):
         self, rows: Indices, points: Indices, weights: Floats
     ) -> tuple[Floats, Floats | None]:
         lines, rounding = self._line_of[points], self._rounding
-        if rounding is None:
-            return gather.sums(self._store, lines, rows, weights[None])[0], None
-        risk = np.abs(weights) * rounding.sensitivity[points]
-        vectors = np.array([weights, risk] if rounding.relative else [weights])
-        sums = gather.sums(self._store, lines, rows, vectors)
-        return sums[0], (sums[1] if rounding.relative else risk.sum()) * rounding.sensitivity[rows]
+        if rounding and rounding.relative:
+            risk = np.abs(weights) * rounding.sensitivity[points]
+            sums = gather.sums(self._store, lines, rows, np.array([weights, risk]))
+            return sums[0], sums[1] * rounding.sensitivity[rows]
+        sums = gather.sums(self._store, lines, rows, weights[None])
+        return sums[0], rounding.bound(rows, points, weights) if rounding else None
 
     def first_copies(self, rows: Indices, tags: Floats) -> Indices:
         return self._inner.first_copies(rows, tags)

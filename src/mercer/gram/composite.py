@@ -7,10 +7,12 @@ from typing import Any
 import numpy as np
 
 from mercer.gram.base import LARGEST_VALUE, BlockGram, Expansion, Extension, Source, Subset
+from mercer.gram.rounding import Rounding, combined
 from mercer.kernels.algebra import Normalized, Pointwise, Scaled, Sum
 from mercer.runtime.arrays import Floats, Indices, Matrix, Precision
 
 _COMBINING_WORK = 0.3
+_FLOAT64_SHARE = 2.0**-29  # Of float32's rounding error.
 
 
 class PointwiseGram(BlockGram):
@@ -20,19 +22,35 @@ class PointwiseGram(BlockGram):
         self.entry_work = sum(part.entry_work + _COMBINING_WORK for part in parts)
         with np.errstate(over="ignore"):
             self.diagonal = kernel.combine(*(part.diagonal for part in parts))
-        if not np.abs(self.diagonal).max() < LARGEST_VALUE:
-            raise ValueError(f"The values of {kernel!r} overflow float64. Scale the features.")
+            if not np.abs(self.diagonal).max() < LARGEST_VALUE:
+                raise ValueError(f"The values of {kernel!r} overflow float64. Scale the features.")
+            known = [part.diagonal for part in parts], [part.rounding for part in parts]
+            self._rounding = combined(kernel.combine, *known) if self.definite else None
+        self.precision = np.float32 if self._rounding else np.float64
 
-    def values(self, rows: Indices, points: Indices) -> Floats:
-        return self._kernel.combine(*(p.block(rows, points, np.float64) for p in self._parts))
+    @property
+    def rounding(self) -> Rounding | None:
+        return self._rounding
+
+    def values(self, rows: Indices, points: Indices, precision: Precision) -> Floats:
+        return self._kernel.combine(*(part.block(rows, points, precision) for part in self._parts))
 
     def product(
         self, rows: Indices, points: Indices, weights: Floats, precision: Precision
     ) -> tuple[Floats, Floats | None]:
         if not self._additive:
             return super().product(rows, points, weights, precision)
-        sums = (part.product(rows, points, weights, np.float64)[0] for part in self._parts)
-        return self._kernel.combine(*sums), None
+        rounding = self._rounding if precision is np.float32 else None
+        precision = precision if rounding else np.float64
+        sums, errors = zip(
+            *(part.product(rows, points, weights, precision) for part in self._parts), strict=True
+        )
+        if not rounding:
+            return self._kernel.combine(*sums), None
+        # A part that gives no bound has worked in float64.
+        slight = _FLOAT64_SHARE * rounding.bound(rows, points, weights)
+        error = self._kernel.combine(*(0 * slight if own is None else own for own in errors))
+        return self._kernel.combine(*sums), error + slight
 
     def product_work(self, rows: int, points: int) -> float:
         if not self._additive:
@@ -62,7 +80,7 @@ class NormalizedGram(BlockGram):
         self.diagonal, self.definite = np.sign(self._factors), kernel.definite
         self.entry_work = inner.entry_work + _COMBINING_WORK
 
-    def values(self, rows: Indices, points: Indices) -> Floats:
+    def values(self, rows: Indices, points: Indices, precision: Precision) -> Floats:
         block = self._inner.block(rows, points, np.float64)
         block *= self._factors[rows, None]
         block *= self._factors[points]

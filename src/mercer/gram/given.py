@@ -72,7 +72,7 @@ class _FunctionGram(BlockGram):
         self._kernel, self._X, self.diagonal = kernel, X, kernel.diagonal(X)
         self.entry_work, self.definite = _FUNCTION_WORK, kernel.definite
 
-    def values(self, rows: Indices, points: Indices) -> Floats:
+    def values(self, rows: Indices, points: Indices, precision: Precision) -> Floats:
         return self._kernel.checked_values(take_rows(self._X, rows), take_rows(self._X, points))
 
     def extension(self, points: Indices) -> Extension:

@@ -7,7 +7,7 @@ Each row gets a *sensitivity* ρ. With K in float32, and summed as the tiles sum
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -37,6 +37,10 @@ class Rounding:
     def take(self, rows: Indices) -> "Rounding":
         return Rounding(self.sensitivity[rows], self.relative)
 
+    def bound(self, rows: Indices, points: Indices, weights: Floats) -> Floats:
+        """On the error of K[rows, points] @ weights. A relative one's K is at most 1."""
+        return np.asarray(np.abs(weights) @ self.sensitivity[points] * self.sensitivity[rows])
+
 
 def roundings(formula: Formula, squared_norms: Floats, terms: Floats | int) -> Floats:
     """Each row's share of an exponential kernel's relative error, in units of rounding."""
@@ -64,6 +68,22 @@ def sensitivity(
     reach = abs(formula.scale) * squared_norms + abs(formula.shift) + (formula.map == TANH)
     count = formula.degree * (terms + 6) + _LATER_ROUNDINGS
     return np.asarray(np.sqrt(_UNIT * count * reach**formula.degree))
+
+
+def combined(
+    combine: Callable[..., Floats], diagonals: Sequence[Floats], parts: Sequence[Rounding | None]
+) -> Rounding | None:
+    """Of a polynomial f in definite kernels, with no negative coefficient, if float32 suits it.
+
+    By Cauchy-Schwarz its error is at most √(g(x) g(z)), where g = f(diagonals + ρ²) − f(diagonals).
+    """
+    known = [part.sensitivity for part in parts if part]
+    if len(known) < len(parts) or not _SMALLEST < (exact := combine(*diagonals)).max() < _LARGEST:
+        return None
+    worst = combine(*(own + rho**2 for own, rho in zip(diagonals, known, strict=True)))
+    if not worst.max() < (1 + _LARGEST_ERROR) * exact.max():
+        return None
+    return Rounding(np.sqrt(worst - exact + _UNIT * _LATER_ROUNDINGS * worst), relative=False)
 
 
 def bounded_sums(
