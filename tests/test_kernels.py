@@ -73,6 +73,7 @@ ON_NUMBERS = {
     Gaussian(0.3) + 0.5 * Linear(): lambda x, z: gaussian(x, z) + x @ z / 2,
     Laplacian(0.2) * Linear(): lambda x, z: laplacian(x, z) * (x @ z),
     (Gaussian(0.3) + ChiSquared(0.4)) ** 2: lambda x, z: (gaussian(x, z) + chi_squared(x, z)) ** 2,
+    Gaussian(0.3) ** 11: lambda x, z: gaussian(x, z) ** 11,
     Linear().normalized(): cosine(np.dot),
     Linear().on([2, 0]): lambda x, z: x[0] * z[0] + x[2] * z[2],
     Gaussian(0.3).on(slice(2)) * Polynomial(1).on(-1).normalized(): lambda x, z: (

@@ -244,7 +244,13 @@ class Power(Pointwise):
         return self.exponent * super().complexity
 
     def combine(self, *values: Floats) -> Floats:
-        return values[0] ** self.exponent
+        """By squaring: NumPy's powers are many times slower, most of all where they underflow."""
+        power = values[0]
+        for bit in f"{self.exponent:b}"[1:]:
+            power = power * power
+            if bit == "1":
+                power *= values[0]
+        return power
 
     def __repr__(self) -> str:
         return f"{_operand(self.kernel, Pointwise)} ** {self.exponent}"
