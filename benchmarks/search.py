@@ -85,7 +85,7 @@ def main():
             continue
         X, y, grid = case.load(options.folder)
         ours = getattr(mercer, case.model + "CV")(Cs=grid["C"], gammas=grid["gamma"])
-        ours.fit(X[:300], y[:300])  # Loads compiled code.
+        ours.fit(X, y)  # Compiles what it needs.
         seconds = best_time(lambda ours=ours, X=X, y=y: ours.fit(X, y))
         cells, times, fastest = [case.name, f"{seconds:.3g}"], [], (math.inf, None)
         for library in sorted(options.peer):
