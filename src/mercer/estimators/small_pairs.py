@@ -19,8 +19,8 @@ from mercer.estimators.formulations import (
 )
 from mercer.estimators.pair_batch import GROUP_ROWS, PairBatch, class_groups, group_pairs
 from mercer.gram.base import Gram
+from mercer.gram.packing import panel_rows
 from mercer.gram.shared import PairBlocks
-from mercer.gram.tiles import panel_rows
 from mercer.runtime import simd
 from mercer.runtime.arrays import Floats, Indices, Mask
 from mercer.runtime.threads import thread_budget

@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from mercer.gram import tiles
+from mercer.gram.packing import panel_rows
 from mercer.gram.rows import Packed
 from mercer.kernels.formula import CHI_SQUARED, DOT, L1_DISTANCE, MATCHES, SQUARED_DISTANCE, Formula
 from mercer.runtime import simd
@@ -47,7 +48,7 @@ def sums(
 ) -> Floats:
     """weights @ K[points, rows] over each segment of points, as (segment, weight vector, row)."""
     dtype = rows.values.dtype
-    padded = len(row_ids) + -len(row_ids) % tiles.panel_rows(dtype.type)
+    padded = len(row_ids) + -len(row_ids) % panel_rows(dtype.type)
     result = np.zeros(((len(segments) - 1) * len(weights), padded))
     weights = np.ascontiguousarray(weights, dtype)
     no_block = np.empty((0, 0), dtype)
@@ -81,7 +82,7 @@ def _sweep(
 ) -> None:
     """Tasks split the rows, so no sum depends on how many threads there are."""
     precision = rows.values.dtype.type
-    lanes = tiles.panel_rows(precision)
+    lanes = panel_rows(precision)
     row_work = len(point_ids) * entry_work(formula, points) * rows.values.itemsize / 4
     work: Callable[[slice], None]
 

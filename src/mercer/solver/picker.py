@@ -40,10 +40,8 @@ class Picker:
         self._was_kept = np.zeros(variables, bool)
         self._spread = False
         self._moves = 0
-        self._success = [
-            1.0,
-            0.45,
-        ]  # The share of fresh picks that moved: without spreading, and with.
+        # The share of fresh picks that moved: without spreading, and with.
+        self._success = [1.0, 0.45]
 
     @cached_property
     def _random(self) -> np.random.Generator:

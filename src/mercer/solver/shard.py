@@ -152,9 +152,8 @@ class Shard:
 
         *self._parked, last = map(scaled, [*before._parked, before._park(before._active)])
         points, change = self._change_since(last)
-        real = np.abs(change) > 8 * EPSILON * np.abs(
-            self._weights[points]
-        )  # Drift covers the rest.
+        # Drift covers the smaller changes.
+        real = np.abs(change) > 8 * EPSILON * np.abs(self._weights[points])
         self._activate(self._catch_up(last.residuals, points[real], change[real], self.precision))
 
     def _activate(self, residuals: Residuals) -> None:

@@ -6,7 +6,8 @@ from itertools import pairwise
 import numpy as np
 
 from mercer.gram.base import Gram
-from mercer.gram.tiles import Panels, panel_rows
+from mercer.gram.packing import panel_rows
+from mercer.gram.tiles import Panels
 from mercer.runtime.arrays import Floats, Indices, Precision
 from mercer.runtime.jit import compiled
 from mercer.runtime.memory import aligned_empty
