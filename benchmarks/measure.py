@@ -98,6 +98,7 @@ def measure(case, variant, folder, pipe):
         fit = min(fit, best_time(lambda: model.fit(given, y)))
     outputs, row = [], new[:1]
     predict = best_time(lambda: outputs.append(model.predict(new)), seconds=1.5)
+    model.predict(row)  # One row has compiled code of its own.
     one_row = best_time(lambda: model.predict(row), seconds=0.5, most=200)
     gap = kkt_gap(model, X, y, slack=1e-11 if variant.library == "mercer" else 1e-5)
     pipe.send(Result(fit, predict, one_row, extra, gap, len(model.support_), outputs[0]))
