@@ -83,6 +83,13 @@ def _add_sums(
 ) -> None:
     """Two weight vectors at a time. Given an `exponent`, it sums 2 to the tile times that."""
     lanes = simd.lanes(tile, simd.WIDE_BYTES)
+    if exponent and len(weights) == 1:  # With one sum, a whole line of `exp2` can be in flight.
+        total = simd.full_like(simd.load_wide(tile, 0), 0)
+        for j in range(depth):
+            line = simd.exp2(simd.load_wide(tile, j * lanes) * exponent)
+            total = total + line * weights[0, np.uintp(start + j)]
+        simd.add_into(sums, at, total)
+        return
     for c in range(0, len(weights), 2):
         one, other = weights[c, start:], weights[min(c + 1, len(weights) - 1), start:]
         for lane in range(0, lanes, simd.lanes(tile, simd.QUAD_BYTES)):
