@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from mercer.kernels.columns import column_numbers, column_tuple
+from mercer.kernels.formula import whole_power
 from mercer.kernels.parameters import Parameters
 from mercer.kernels.rows import (
     Kind,
@@ -244,13 +245,7 @@ class Power(Pointwise):
         return self.exponent * super().complexity
 
     def combine(self, *values: Floats) -> Floats:
-        """By squaring: NumPy's powers are many times slower, most of all where they underflow."""
-        power = values[0]
-        for bit in f"{self.exponent:b}"[1:]:
-            power = power * power
-            if bit == "1":
-                power *= values[0]
-        return power
+        return np.asarray(whole_power(values[0], self.exponent))
 
     def __repr__(self) -> str:
         return f"{_operand(self.kernel, Pointwise)} ** {self.exponent}"

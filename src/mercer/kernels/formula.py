@@ -11,6 +11,16 @@ DOT, SQUARED_DISTANCE, L1_DISTANCE, CHI_SQUARED, MATCHES = range(5)
 POWER, EXP, TANH = range(3)
 
 
+def whole_power(values: Array, exponent: int) -> Array:
+    """By squaring: NumPy's powers are many times slower, most of all where they underflow."""
+    power = values if exponent else values**0
+    for bit in f"{exponent:b}"[1:]:
+        power = power * power
+        if bit == "1":
+            power *= values
+    return power
+
+
 class Formula(NamedTuple):
     """K(x, z) = map(scale · base(x, z) + shift). Only POWER has a degree, and EXP has no shift."""
 
@@ -28,9 +38,7 @@ class Formula(NamedTuple):
     def mapped(self, argument: Array, xp: Any) -> Array:
         """The map alone, in the array library `xp`."""
         if self.map == POWER:
-            if self.degree in (3, 4):  # NumPy is fast only up to squares.
-                return argument**2 * argument ** (self.degree - 2)
-            return argument**self.degree
+            return whole_power(argument, self.degree)
         return xp.exp(argument) if self.map == EXP else xp.tanh(argument)
 
     def run_score(self, run: Floats) -> Floats:
